@@ -1,0 +1,29 @@
+/* hash.h - a fast hash for tables. Not for checksums. */
+#ifndef QSHM_BASE_HASH_H
+#define QSHM_BASE_HASH_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+static inline uint64_t hash_mix(uint64_t word)
+{
+    word = (word ^ (word >> 32)) * 0x9e3779b97f4a7c15u;
+    word = (word ^ (word >> 29)) * 0xd1342543de82ef95u;
+    return word ^ (word >> 32);
+}
+
+static inline uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t length)
+{
+    const unsigned char *at = bytes;
+    uint64_t hash = hash_mix(seed + length), word;
+    for (; length >= 8; at += 8, length -= 8) {
+        memcpy(&word, at, 8);
+        hash = hash_mix(hash ^ word);
+    }
+    for (word = 0; length--;)
+        word = word << 8 | at[length];
+    return hash_mix(hash ^ word);
+}
+
+#endif
