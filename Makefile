@@ -45,7 +45,7 @@ $(BUILD)/bin/qctl: $(call objects,tools/qctl/*.c) $(CLI_OBJECTS) $(STATIC)
 $(BUILD)/bin/qstat: $(call objects,tools/qstat/*.c) $(CLI_OBJECTS) $(STATIC)
 $(BUILD)/bin/qpool: $(call objects,workers/qpool/*.c) $(CLI_OBJECTS) $(STATIC)
 $(BUILD)/bin/qshm-conform: $(call objects,tests/conformance/*.c) $(STATIC)
-$(BUILD)/bin/qshm-bench: $(call objects,tests/bench/*.c) $(STATIC)
+$(BUILD)/bin/qshm-bench: $(call objects,tests/bench/*.c tests/bench/harness/*.c) $(STATIC)
 $(BUILD)/bin/%:
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LIB_LIBS) $(call libs,jansson) $(call libs,yaml-0.1) $(call libs,ncursesw) -lm -o $@
