@@ -1,0 +1,164 @@
+/* text.c - values as people read them. What comes out of here cannot drive a terminal. */
+#include "cli/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+size_t text_decode(const char *text, size_t length, uint32_t *code)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)text;
+    if (length == 0)
+        return 0;
+    *code = bytes[0];
+    if (*code < 0x80)
+        return 1;
+    size_t size = *code >= 0xf0 ? 4 : *code >= 0xe0 ? 3 : 2;
+    if (*code < 0xc0 || *code > 0xf4 || size > length)
+        return 0;
+    *code &= 0x7fU >> size;
+    for (size_t i = 1; i < size; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        *code = *code << 6 | (bytes[i] & 0x3f);
+    }
+    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
+    return *code < least[size] || *code > 0x10ffff || surrogate ? 0 : size;
+}
+
+bool text_is_utf8(const char *text, size_t length)
+{
+    uint32_t code;
+    for (size_t size; length > 0; text += size, length -= size)
+        if (!(size = text_decode(text, length, &code)))
+            return false;
+    return true;
+}
+
+/* C0 and C1 controls, line separators, and the marks that change the direction of text. */
+static bool is_control(uint32_t code)
+{
+    return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069) || code == 0xfeff;
+}
+
+#define SPELLING_MAX 12
+
+/* Returns the length of the first character. `spelling` is "" if it may be written as it is. */
+static size_t spell(const char *text, size_t length, text_mode mode, char spelling[SPELLING_MAX])
+{
+    uint32_t code = 0;
+    size_t size = text_decode(text, length, &code);
+    spelling[0] = '\0';
+    if (size && (!is_control(code) || (mode == TEXT_LINES && (code == '\n' || code == '\t'))))
+        return size;
+    if (size > 1)
+        snprintf(spelling, SPELLING_MAX, "\\u%04" PRIx32, code);
+    else if (*text == '\n' || *text == '\t' || *text == '\r')
+        snprintf(spelling, SPELLING_MAX, "\\%c", *text == '\n' ? 'n' : *text == '\t' ? 't' : 'r');
+    else
+        snprintf(spelling, SPELLING_MAX, "\\x%02x", (unsigned char)*text);
+    return size ? size : 1;
+}
+
+void text_write(FILE *out, const char *text, size_t length, text_mode mode)
+{
+    size_t written = 0;
+    for (size_t at = 0, size; at < length; at += size) {
+        char spelling[SPELLING_MAX];
+        size = spell(text + at, length - at, mode, spelling);
+        if (*spelling) {
+            fwrite(text + written, 1, at - written, out);
+            fputs(spelling, out);
+            written = at + size;
+        }
+    }
+    fwrite(text + written, 1, length - written, out);
+}
+
+void text_put(FILE *out, const char *text)
+{
+    text_write(out, text, strlen(text), TEXT_ONE_LINE);
+}
+
+char *text_escape(char *buffer, size_t size, const char *text)
+{
+    size_t used = 0;
+    for (size_t left = strlen(text), taken; left > 0; text += taken, left -= taken) {
+        char spelling[SPELLING_MAX];
+        taken = spell(text, left, TEXT_ONE_LINE, spelling);
+        size_t length = *spelling ? strlen(spelling) : taken;
+        if (used + length >= size)
+            break;
+        memcpy(buffer + used, *spelling ? spelling : text, length);
+        used += length;
+    }
+    buffer[used] = '\0';
+    return buffer;
+}
+
+const char *text_key(const char *key)
+{
+    static const char prefix[] = "DEFAULT/";
+    const char *name = key + (strncmp(key, prefix, sizeof prefix - 1) ? 0 : sizeof prefix - 1);
+    return strchr(name, '/') ? key : name;
+}
+
+static const struct {
+    uint64_t ms;
+    const char *name;
+} units[] = {{86400000, "d"}, {3600000, "h"}, {60000, "m"}, {1000, "s"}, {1, "ms"}};
+
+static uint64_t magnitude(int64_t ms)
+{
+    return ms < 0 ? -(uint64_t)ms : (uint64_t)ms;
+}
+
+static short_text spell_duration(const char *sign, uint64_t ms, const char *separator)
+{
+    short_text result = {"0s"};
+    size_t used = 0;
+    for (size_t i = 0; ms > 0; ms %= units[i++].ms)
+        if (ms >= units[i].ms)
+            used +=
+                (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%" PRIu64 "%s",
+                                 used ? separator : sign, ms / units[i].ms, units[i].name);
+    return result;
+}
+
+short_text text_duration(int64_t ms)
+{
+    return spell_duration(ms < 0 ? "-" : "", magnitude(ms), "");
+}
+
+short_text text_rough_duration(int64_t ms)
+{
+    uint64_t whole = magnitude(ms);
+    uint64_t grain = whole >= units[0].ms   ? units[1].ms
+                     : whole >= units[1].ms ? units[2].ms
+                     : whole >= 1000        ? 1000
+                                            : 1;
+    return spell_duration("", whole - whole % grain, " ");
+}
+
+short_text text_size(uint64_t bytes)
+{
+    short_text result;
+    const char *prefix = "KMGTPE";
+    double amount = (double)bytes / 1024;
+    for (; amount >= 1023.95; prefix++)
+        amount /= 1024;
+    if (bytes < 1024)
+        snprintf(result.text, sizeof result.text, "%" PRIu64 " B", bytes);
+    else
+        snprintf(result.text, sizeof result.text, "%.1f %ciB", amount, *prefix);
+    return result;
+}
+
+short_text text_count(uint64_t count, const char *noun)
+{
+    short_text result;
+    snprintf(result.text, sizeof result.text, "%" PRIu64 " %s%s", count, noun,
+             count == 1 ? "" : "s");
+    return result;
+}
