@@ -10,8 +10,6 @@
 #include "time/cron.h"
 #include "time/zone.h"
 
-#define TIME_MAX_MS INT64_C(253402300799999) /* the end of 9999 */
-
 /* What many triggers can share. Only the first schedule_size() bytes matter. */
 struct schedule {
     int64_t end_ms; /* 0: none */
@@ -30,7 +28,7 @@ struct schedule {
     };
 };
 
-/* Where one trigger stands. */
+/* Where one trigger stands. Only the calls below may set next_ms: they rely on its being a slot. */
 struct progress {
     int64_t start_ms;
     int64_t interval_ms;
@@ -40,7 +38,7 @@ struct progress {
     int32_t repeat_count; /* -1: no limit */
     uint16_t search_rounds;
     uint8_t searching; /* not 0: call progress_search to go on */
-    uint8_t unused;
+    uint8_t caught_up; /* a search of several calls has shown next_ms to be the latest missed */
 };
 
 struct timeline {
@@ -54,7 +52,7 @@ enum search {
     SEARCH_FOUND,
     SEARCH_ENDED,   /* there is no further fire; next_ms is 0 */
     SEARCH_PENDING, /* the step budget of one call is spent */
-    SEARCH_GAVE_UP  /* so is that of many calls; the calendar seems to exclude every slot */
+    SEARCH_GAVE_UP  /* so is that of many calls: every slot seems excluded; next_ms is 0 */
 };
 
 /* Times that a misfire passed over. */
