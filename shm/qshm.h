@@ -35,6 +35,7 @@ extern "C" {
 #define QSHM_DATA_MAX 65536        /* bytes of data on a job, and on a trigger */
 #define QSHM_DATA_DEPTH_MAX 30     /* levels of nesting in data */
 #define QSHM_TEXT_MAX 65536        /* bytes in all the strings of one definition together */
+#define QSHM_STRINGS_MAX 4096      /* arguments and variables of one command together */
 #define QSHM_MESSAGE_MAX 4096      /* bytes kept of a run's message */
 #define QSHM_CHAIN_MAX 8           /* calendars in a chain */
 #define QSHM_DATES_MAX 2048        /* holidays in a chain */

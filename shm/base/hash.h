@@ -26,4 +26,9 @@ static inline uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t lengt
     return hash_mix(hash ^ word);
 }
 
+static inline uint32_t hash_to_range(uint64_t hash, uint32_t count)
+{
+    return (uint32_t)((hash >> 32) * count >> 32);
+}
+
 #endif

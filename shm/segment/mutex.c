@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,9 +22,14 @@
 #define LOCK_WORD 1
 #endif
 
+static uint32_t lock_word(const struct mutex *mutex)
+{
+    return __atomic_load_n((const uint32_t *)&mutex->posix + LOCK_WORD, __ATOMIC_RELAXED);
+}
+
 static bool is_held(const struct mutex *mutex)
 {
-    uint32_t word = __atomic_load_n((const uint32_t *)&mutex->posix + LOCK_WORD, __ATOMIC_RELAXED);
+    uint32_t word = lock_word(mutex);
     return (word & FUTEX_TID_MASK) && !(word & FUTEX_OWNER_DIED);
 }
 
@@ -77,7 +83,9 @@ static qshm_status wait_for(struct mutex *mutex, int64_t timeout_ms, const char 
                         "If it is stopped, continue it (kill -CONT %d) or kill it.",
                         holder, what, (long long)timeout_ms, holder);
         }
-        nanosleep(&(struct timespec){.tv_nsec = nap_ns}, NULL);
+        uint32_t turn = mutex->turn;
+        atomic_store_explicit(&mutex->wanted, true, memory_order_relaxed);
+        futex_wait(&mutex->turn, turn, nap_ns);
     }
 }
 
@@ -89,6 +97,30 @@ qshm_status mutex_lock(struct mutex *mutex, int64_t timeout_ms, const char *what
 void mutex_unlock(struct mutex *mutex)
 {
     pthread_mutex_unlock(&mutex->posix);
+}
+
+void mutex_give_way(struct mutex *mutex)
+{
+    if (atomic_exchange(&mutex->wanted, false)) {
+        futex_wake(&mutex->turn);
+        nanosleep(&(struct timespec){.tv_nsec = NAP_MIN_NS}, NULL);
+    }
+}
+
+bool mutex_is_sound(const struct mutex *mutex)
+{
+#ifdef __GLIBC__
+    struct mutex fresh;
+    mutex_init(&fresh);
+    if (mutex->posix.__data.__kind != fresh.posix.__data.__kind)
+        return false;
+#endif
+    /* The kernel marks the word before a thread is gone, so it is read again afterwards. */
+    uint32_t word = lock_word(mutex);
+    pid_t thread = (pid_t)(word & FUTEX_TID_MASK);
+    errno = 0;
+    bool gone = thread && getpriority(PRIO_PROCESS, (id_t)thread) == -1 && errno == ESRCH;
+    return !gone || word != lock_word(mutex);
 }
 
 int32_t mutex_holder(const struct mutex *mutex)

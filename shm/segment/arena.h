@@ -1,0 +1,132 @@
+/* arena.h - a fixed array of records, with an index by name and lists through them.
+ * Slots count from 1; slot 0 means none, and its record stays all zeros. */
+#ifndef QSHM_SEGMENT_ARENA_H
+#define QSHM_SEGMENT_ARENA_H
+
+#include "segment/blob.h"
+
+#define NAME_INLINE 19
+#define ARENA_STATE_TAG 0xffff
+
+/* Up to QSHM_NAME_MAX bytes. A long name is a blob. */
+union name {
+    struct {
+        uint8_t length;
+        char bytes[NAME_INLINE];
+    };
+    struct {
+        uint32_t length_is_here, blob;
+    };
+};
+
+/* Starts each record of an arena. */
+struct record {
+    uint32_t version;
+    uint32_t next;   /* in its bucket, or in the free list */
+    uint64_t serial; /* rises with each record made, and is never used again; 0: free */
+    uint32_t scope;  /* the key is scope and name */
+    union name name;
+};
+
+/* Its version guards the index. */
+struct arena_state {
+    uint32_t version;
+    uint32_t used, high, free;
+    uint64_t serial;
+};
+
+struct arena {
+    const struct arena_state *state;
+    const char *records;
+    const uint32_t *buckets; /* as many as the capacity */
+    const struct blobs *blobs;
+    uint32_t record_size, capacity;
+    uint16_t tag;
+};
+
+static inline const struct record *arena_at(const struct arena *arena, uint32_t slot)
+{
+    return (const struct record *)(arena->records + (size_t)slot * arena->record_size);
+}
+
+/* For readers without the lock, who trust no slot number. */
+static inline const void *arena_peek(const struct arena *arena, uint32_t slot)
+{
+    return arena_at(arena, slot <= arena->capacity ? slot : 0);
+}
+
+/* No record beyond this slot is in use. */
+static inline uint32_t arena_high(const struct arena *arena)
+{
+    uint32_t high = __atomic_load_n(&arena->state->high, __ATOMIC_RELAXED);
+    return high < arena->capacity ? high : arena->capacity;
+}
+
+static inline uint32_t name_blob(const union name *name)
+{
+    return name->length > NAME_INLINE ? name->blob : 0;
+}
+
+/* Returns the end of the copy. May write to any of the NAME_ROOM bytes at `to`. */
+#define NAME_ROOM 256
+static inline char *name_copy(const struct blobs *blobs, const union name *name, char *to)
+{
+    size_t length = name->length;
+    if (__builtin_expect(length <= NAME_INLINE, 1))
+        memcpy(to, name->bytes, NAME_INLINE);
+    else
+        blob_copy(blobs, name->blob, to, length);
+    return to + length;
+}
+
+int name_compare(const struct blobs *blobs, const union name *a, const union name *b);
+/* Fills in a name that is not in the segment yet. False as for blob_put. */
+bool name_make(struct undo *undo, const struct blobs *blobs, qshm_bytes text, uint32_t spare,
+               union name *name);
+
+/* A zeroed record, open for writing, that takes over the name's blob; or NULL if none is free. */
+void *arena_take(struct undo *undo, const struct arena *arena, uint32_t scope,
+                 const union name *name);
+/* Gives a record the serial of a new one. */
+void arena_renew(struct undo *undo, const struct arena *arena, uint32_t slot);
+/* Frees a record that is not in the index, and drops its name. */
+void arena_free(struct undo *undo, const struct arena *arena, uint32_t slot);
+
+void index_add(struct undo *undo, const struct arena *arena, uint32_t slot);
+void index_remove(struct undo *undo, const struct arena *arena, uint32_t slot);
+/* The slot with this key, or 0. A reader passes a view of the arena's state; the holder, NULL. */
+uint32_t index_find(const struct arena *arena, const struct view *view, uint32_t scope,
+                    qshm_bytes name);
+/* The same for a reader, who must then see for itself that the slot still has this key. */
+uint32_t index_look_up(const struct arena *arena, const struct undo *undo, uint32_t scope,
+                       qshm_bytes name);
+bool record_has_key(const struct arena *arena, const struct record *record, uint32_t scope,
+                    qshm_bytes name);
+
+/* A ring through records, oldest first. `offset` is where in a record its link lies. */
+struct link {
+    uint32_t previous, next;
+};
+
+static inline const struct link *link_at(const struct arena *arena, size_t offset, uint32_t slot)
+{
+    return (const struct link *)((const char *)arena_at(arena, slot) + offset);
+}
+
+static inline uint32_t list_next(const struct arena *arena, size_t offset, uint32_t first,
+                                 uint32_t slot)
+{
+    uint32_t next = link_at(arena, offset, slot)->next;
+    return next == first ? 0 : next;
+}
+
+/* `first` lies in a record that is open for writing. */
+void list_add(struct undo *undo, const struct arena *arena, size_t offset, uint32_t *first,
+              uint32_t slot);
+void list_remove(struct undo *undo, const struct arena *arena, size_t offset, uint32_t *first,
+                 uint32_t slot);
+
+/* Checks the free list, the versions and the index, whose size it gives. What is wrong, or NULL. */
+const char *arena_check(const struct arena *arena, uint32_t *indexed);
+
+#endif

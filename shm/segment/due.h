@@ -1,0 +1,75 @@
+/* due.h - the due index: B+ trees that share one pool of nodes.
+ *
+ * Taking the first entry changes one word, and adding one touches one leaf. Every node is at least
+ * half full, except those on the way to the first entry, so due_nodes_for() nodes always suffice.
+ * An inner entry is a copy of the first entry below it; on that same way it is never consulted. */
+#ifndef QSHM_SEGMENT_DUE_H
+#define QSHM_SEGMENT_DUE_H
+
+#include "segment/undo.h"
+
+#define DUE_FANOUT 32
+#define DUE_DEPTH_MAX 10
+
+struct due_entry {
+    uint64_t when; /* the order; what follows is for the tie-breaker */
+    uint64_t rank;
+    uint32_t item;
+    uint32_t link; /* in a leaf, the caller's; in an inner node, the child */
+};
+
+struct due_node {
+    uint32_t next_free;
+    uint8_t first, end; /* the entries in use */
+    uint8_t level;      /* 0: a leaf */
+    uint8_t unused;
+    struct due_entry entries[DUE_FANOUT];
+};
+
+struct due_state {
+    uint32_t high, free;
+};
+
+/* Orders two entries of equal `when`. It is 0 only for the same item. */
+typedef int due_tie_fn(const void *context, const struct due_entry *a, const struct due_entry *b);
+
+struct due {
+    const struct due_state *state;
+    const struct due_node *nodes; /* 1 to capacity */
+    uint32_t capacity;
+    due_tie_fn *tie;
+    const void *context;
+};
+
+static inline uint32_t due_nodes_for(uint32_t entries, uint32_t trees)
+{
+    return entries / (DUE_FANOUT / 2 - 1) + entries / 256 + 2 * trees + 2 * DUE_DEPTH_MAX;
+}
+
+/* The leaf that has the first entry of a tree that is not empty. */
+static inline const struct due_node *due_first_leaf(const struct due *due, uint32_t root)
+{
+    const struct due_node *node = &due->nodes[root];
+    while (node->level)
+        node = &due->nodes[node->entries[node->first].link];
+    return node;
+}
+
+/* `root` is a word in the segment, 0 for an empty tree. */
+void due_insert(struct undo *undo, const struct due *due, const uint32_t *root,
+                const struct due_entry *entry);
+void due_remove(struct undo *undo, const struct due *due, const uint32_t *root,
+                const struct due_entry *entry);
+
+/* Without the lock: copies about the first `max` entries, as hints. Returns how many. */
+size_t due_peek(const struct due *due, uint32_t root, struct due_entry *entries, size_t max);
+
+/* Tells whether a leaf's entry is right; only then is it given to the tie-breaker. */
+typedef bool due_entry_fn(void *context, const struct due_entry *entry);
+
+/* These return what is wrong, or NULL. The first adds the tree's nodes to `*nodes`. */
+const char *due_check_tree(const struct due *due, uint32_t root, due_entry_fn *is_right,
+                           void *context, uint32_t *nodes);
+const char *due_check_pool(const struct due *due, uint32_t nodes);
+
+#endif

@@ -1,0 +1,144 @@
+/* undo.h - makes each locked change to the segment all-or-nothing, and lets others read meanwhile.
+ *
+ * Invariant: old bytes are in the log before they change. Setting UNDO_COMMITTED is the one commit
+ * point. After a crash the next locker restores what is not committed; doing so twice is harmless.
+ *
+ * A record starts with a 32-bit version, which is never restored. It is odd from the record's first
+ * change until the hold ends, and then even and higher. */
+#ifndef QSHM_SEGMENT_UNDO_H
+#define QSHM_SEGMENT_UNDO_H
+
+#include "base/killpoint.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Holds stop taking on work at an eighth of these; the rest is for the largest single step. */
+#define UNDO_ENTRIES 16384
+#define UNDO_BYTES (1536 << 10)
+#define UNDO_COMMITTED 0x80000000u
+
+struct undo_entry {
+    uint64_t offset;
+    uint32_t saved_at;
+    uint16_t length;
+    uint16_t tag; /* 0 for plain bytes; for a record, whatever tells the caller its type */
+};
+
+struct undo_log {
+    uint32_t state; /* the number of entries, and UNDO_COMMITTED */
+    _Alignas(64) struct undo_entry entries[UNDO_ENTRIES];
+    char saved[UNDO_BYTES];
+};
+
+/* One process's way to the log. The counts are the lock holder's. */
+struct undo {
+    char *base;
+    uint64_t size;
+    struct undo_log *log;
+    uint32_t count, saved;
+};
+
+static inline void undo_note(struct undo *undo, const void *at, size_t length, uint16_t tag)
+{
+    struct undo_log *log = undo->log;
+    uint32_t count = undo->count, saved = undo->saved;
+    KILLPOINT();
+    if (__builtin_expect(count == UNDO_ENTRIES || saved + length > UNDO_BYTES, 0))
+        __builtin_trap(); /* only a damaged segment leads here, and a death is repaired */
+    undo->count = count + 1;
+    undo->saved = saved + ((length + 15) & ~15u);
+    log->entries[count] = (struct undo_entry){(uint64_t)((const char *)at - undo->base), saved,
+                                              (uint16_t)length, tag};
+    memcpy(log->saved + saved, at, length);
+    __atomic_store_n(&log->state, count + 1, __ATOMIC_RELEASE);
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+}
+
+/* The segment is reached through pointers to const. These three are the ways to write to it. */
+
+static inline void *undo_bytes(struct undo *undo, const void *at, size_t length)
+{
+    undo_note(undo, at, length, 0);
+    return (void *)at;
+}
+
+static inline void undo_set(struct undo *undo, const uint32_t *word, uint32_t value)
+{
+    *(uint32_t *)undo_bytes(undo, word, sizeof *word) = value;
+}
+
+static inline void *undo_record(struct undo *undo, const void *record, size_t length, uint16_t tag)
+{
+    uint32_t *version = (uint32_t *)record, seen = *version;
+    if (!(seen & 1)) {
+        undo_note(undo, record, length, tag);
+        __atomic_store_n(version, seen + 1, __ATOMIC_RELEASE);
+        __atomic_thread_fence(__ATOMIC_RELEASE);
+    }
+    return version;
+}
+
+static inline bool undo_is_filling(const struct undo *undo)
+{
+    return undo->count > UNDO_ENTRIES / 8 || undo->saved > UNDO_BYTES / 8;
+}
+
+void undo_commit(struct undo *undo);
+void undo_rollback(struct undo *undo);
+/* Ends what a dead holder left. False if the log itself is damaged. */
+bool undo_repair(struct undo *undo);
+
+/* Reads without the lock whatever a version guards:
+ *
+ *     do { view_begin(&view, undo, &record->version); view_copy(...); } while (!view_end(&view));
+ *
+ * If the version stays odd, the writer may be stopped or dead, and the old bytes are taken from the
+ * log. What is copied means nothing, and must be checked before it is followed, until view_end. */
+struct view {
+    const struct undo *undo;
+    const uint32_t *version;
+    uint32_t seen;
+    bool through_log;
+};
+
+void view_wait(struct view *view);
+void view_restore(const struct view *view, void *copy, const void *from, size_t length);
+
+static inline void view_begin(struct view *view, const struct undo *undo, const uint32_t *version)
+{
+    *view = (struct view){undo, version, __atomic_load_n(version, __ATOMIC_ACQUIRE), false};
+    if (view->seen & 1)
+        view_wait(view);
+}
+
+/* A NULL view is for the lock's holder, who sees its own changes. */
+static inline void view_copy(const struct view *view, void *copy, const void *from, size_t length)
+{
+    memcpy(copy, from, length);
+    if (view && view->through_log)
+        view_restore(view, copy, from, length);
+}
+
+static inline bool view_end(const struct view *view)
+{
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    if (view->through_log &&
+        __atomic_load_n(&view->undo->log->state, __ATOMIC_ACQUIRE) & UNDO_COMMITTED)
+        return false;
+    return __atomic_load_n(view->version, __ATOMIC_RELAXED) == view->seen;
+}
+
+/* Copies one record that refers to nothing else of interest. */
+static inline void view_record(const struct undo *undo, void *copy, const void *record,
+                               size_t length)
+{
+    struct view view;
+    do {
+        view_begin(&view, undo, record);
+        view_copy(&view, copy, record, length);
+    } while (!view_end(&view));
+}
+
+#endif
