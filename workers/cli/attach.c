@@ -9,6 +9,7 @@
 #include <grp.h>
 #include <limits.h>
 #include <pwd.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -16,9 +17,8 @@
 
 #define NO_GROUP 65534
 
-const char *cli_store_dir(int *argc, char **argv)
+const char *cli_store_option(int *argc, char **argv)
 {
-    static char default_dir[PATH_MAX];
     const char *dir = NULL;
     int kept = 1;
     bool options = true;
@@ -34,10 +34,48 @@ const char *cli_store_dir(int *argc, char **argv)
     argv[ *argc = kept] = NULL;
     if (dir && (!*dir || strncmp(dir, "--", 2) == 0))
         cli_misuse("--store needs a directory\nFor example: --store /var/lib/qshm");
+    return dir;
+}
+
+const char *cli_default_dir(void)
+{
+    static char dir[PATH_MAX];
     qshm_error err;
-    if (!dir)
-        cli_check(qshm_default_dir(default_dir, sizeof default_dir, &err), &err);
-    return dir ? dir : default_dir;
+    if (!*dir) /* asked once, as it changes when root becomes the owner */
+        cli_check(qshm_default_dir(dir, sizeof dir, &err), &err);
+    return dir;
+}
+
+const char *cli_store_dir(int *argc, char **argv)
+{
+    const char *dir = cli_store_option(argc, argv);
+    return dir ? dir : cli_default_dir();
+}
+
+static sigset_t held_stops; /* those that were not blocked already */
+
+void cli_hold_stops(void)
+{
+    static const int stops[] = {SIGTSTP, SIGTTIN, SIGTTOU};
+    sigset_t blocked;
+    sigprocmask(SIG_BLOCK, NULL, &blocked);
+    for (size_t i = 0; i < sizeof stops / sizeof *stops; i++)
+        if (!sigismember(&blocked, stops[i]))
+            sigaddset(&held_stops, stops[i]);
+    sigprocmask(SIG_BLOCK, &held_stops, NULL);
+}
+
+void cli_allow_stops(void)
+{
+    sigprocmask(SIG_UNBLOCK, &held_stops, NULL);
+    sigemptyset(&held_stops);
+}
+
+qshm_status cli_after_call(qshm_status status)
+{
+    progress_clear();
+    cli_allow_stops();
+    return status;
 }
 
 bool cli_become_owner(const char *dir)
@@ -71,8 +109,7 @@ qshm_status cli_try_open(const char *dir, const qshm_options *options, qshm_stor
     if (!chosen.progress && !chosen.context)
         chosen.progress = progress_show;
     cli_become_owner(dir);
-    qshm_status status = qshm_open(dir, &chosen, store, err);
-    progress_clear();
+    qshm_status status = UNSTOPPED(qshm_open(dir, &chosen, store, err));
     qshm_info info = {.size = sizeof info};
     if (status == QSHM_OK && chosen.mode == QSHM_OPEN_OR_CREATE &&
         qshm_get_info(*store, &info, NULL) == QSHM_OK && info.created)

@@ -1,17 +1,29 @@
-/* crontab.h - reads the text of a crontab as cron does. Knows nothing of stores. */
+/* crontab.h - reads the text of a crontab as cron does. Knows nothing of stores or of the host. */
 #ifndef QSHM_CLI_CRONTAB_H
 #define QSHM_CLI_CRONTAB_H
 
-#include "qshm.h"
+#include "cli/textfile.h"
 
-typedef struct crontab_options {
-    bool system;       /* each line names its user */
-    const char *user;  /* else whose crontab it is; NULL: the jobs run as the pool's user */
-    const char *queue; /* NULL: the default */
-} crontab_options;
+#define CRONTAB_VARIABLES_MAX 256
 
-typedef struct crontab crontab;
+/* A line with a command. It is valid during the callback. */
+typedef struct crontab_entry {
+    unsigned line;
+    const char *name;    /* from a "# qshm: name=" comment, or NULL */
+    const char *cron;    /* five fields, one space apart, and not checked; NULL for @reboot */
+    const char *user;    /* NULL unless the table has that column */
+    const char *command; /* up to the first bare % */
+    const char *input;   /* what follows that, or NULL */
+    const char *const *variables; /* "NAME=value" as set above the line, ended by NULL */
+} crontab_entry;
 
-void crontab_free(crontab *table);
+typedef qshm_status crontab_entry_fn(void *context, const crontab_entry *entry, qshm_error *err);
+
+/* Stops at the first error, its own or that of `each`, and names its line. */
+qshm_status crontab_parse(const textfile *file, bool user_column, crontab_entry_fn *each,
+                          void *context, qshm_error *err);
+
+/* The value of `name` in a list of "NAME=value" (which may be NULL), or NULL. */
+const char *crontab_variable(const char *const *variables, const char *name);
 
 #endif

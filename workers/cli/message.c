@@ -9,9 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+static bool muted;
+
 /* The format's first line is expanded by itself, as a newline in an argument starts no hint. */
-__attribute__((format(printf, 2, 0))) static void compose(qshm_error *err, const char *format,
-                                                          va_list arguments)
+void cli_compose(qshm_error *err, const char *format, va_list arguments)
 {
     char *first = cli_must(strndup(format, strcspn(format, "\n")));
     va_list again;
@@ -41,7 +42,7 @@ static void say(const char *label, const qshm_error *what)
     do {                                                                                           \
         va_list arguments;                                                                         \
         va_start(arguments, format);                                                               \
-        compose(err, format, arguments);                                                           \
+        cli_compose(err, format, arguments);                                                       \
         va_end(arguments);                                                                         \
     } while (0)
 
@@ -56,7 +57,13 @@ void cli_warn(const char *format, ...)
 {
     qshm_error what;
     COMPOSE(&what, format);
-    say("warning: ", &what);
+    if (!muted)
+        say("warning: ", &what);
+}
+
+void cli_mute(void)
+{
+    muted = true;
 }
 
 void cli_die(const char *format, ...)

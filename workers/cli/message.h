@@ -11,12 +11,16 @@
 
 #include "qshm.h"
 
+#include <stdarg.h>
+
 #define CLI_PRINTF(n) __attribute__((format(printf, n, (n) + 1)))
 
 enum { EXIT_MISUSE = 2 }; /* beside EXIT_SUCCESS and EXIT_FAILURE */
 
 void cli_note(const char *format, ...) CLI_PRINTF(1);
 void cli_warn(const char *format, ...) CLI_PRINTF(1);
+/* Drops all later warnings. */
+void cli_mute(void);
 /* These exit, with EXIT_FAILURE and EXIT_MISUSE. */
 _Noreturn void cli_die(const char *format, ...) CLI_PRINTF(1);
 _Noreturn void cli_misuse(const char *format, ...) CLI_PRINTF(1);
@@ -29,6 +33,8 @@ qshm_status cli_check(qshm_status status, const qshm_error *err);
 /* Fills in `err` as the library would, for code that must not exit. */
 void cli_set_error(qshm_error *err, qshm_status status, const char *format, ...) CLI_PRINTF(3);
 #define cli_fail(err, status, ...) (cli_set_error(err, status, __VA_ARGS__), status)
+void cli_compose(qshm_error *err, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
 /* Puts "<text>: " before the message that is there. */
 void cli_prefix_error(qshm_error *err, const char *format, ...) CLI_PRINTF(2);
 
