@@ -10,6 +10,12 @@
 #define CRON_LAST_YEAR 2199 /* that a year field can name */
 #define CRON_LAST_WEEK 6
 
+#define CRON_ALL_MINUTES ((UINT64_C(1) << 60) - 1) /* or seconds */
+#define CRON_ALL_HOURS 0xffffffu
+#define CRON_ALL_DAYS 0xfffffffeu
+#define CRON_ALL_MONTHS 0x1ffeu
+#define CRON_ALL_WEEKDAYS 0x7fu
+
 enum {
     CRON_UNIX = 1,       /* was written with five fields */
     CRON_FIXED_TIME = 2, /* keeps its times when the clock changes; else it follows the clock */
@@ -36,10 +42,26 @@ static inline size_t cron_size(const struct cron *cron)
     return cron->flags & CRON_YEARS ? sizeof *cron : offsetof(struct cron, years);
 }
 
+enum cron_field {
+    CRON_SECOND,
+    CRON_MINUTE,
+    CRON_HOUR,
+    CRON_DAY,
+    CRON_MONTH,
+    CRON_WEEKDAY,
+    CRON_YEAR,
+    CRON_FIELDS
+};
+
 /* QSHM_EINVAL, or QSHM_ENEVER if no date matches. */
 qshm_status cron_compile(const char *text, struct cron *cron, qshm_error *err);
+/* Also gives the step of each field that is one step through its whole range, and 0 for others. */
+qshm_status cron_parse(const char *text, struct cron *cron, int steps[CRON_FIELDS],
+                       qshm_error *err);
 
-/* The set of the days that match in one month. */
+/* The first year that matches at or after `year`, or 0. */
+int cron_year_from(const struct cron *cron, int year);
+/* The set of the days of one month that match the two day fields. */
 uint32_t cron_days(const struct cron *cron, int year, int month);
 /* Moves `*wall` to the first match at or after it. If that is far off, returns false, and has
  * moved it only part of the way, or to TIME_NEVER. */

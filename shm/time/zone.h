@@ -1,6 +1,6 @@
 /* zone.h - a time zone's offsets from 1970 on, as plain data that is zero wherever unused.
  * A "wall" time is a local clock's reading, counted in milliseconds like an instant.
- * Lookups stay in bounds and make headway whatever bytes the struct holds. */
+ * Lookups stay in bounds and end, whatever bytes the struct holds. */
 #ifndef QSHM_TIME_ZONE_H
 #define QSHM_TIME_ZONE_H
 
