@@ -1,0 +1,21 @@
+/* report.h - tells people how a run went: by mail, and through the failure hook. */
+#ifndef QSHM_QPOOL_REPORT_H
+#define QSHM_QPOOL_REPORT_H
+
+#include "identity.h"
+#include "log.h"
+
+/* `hook` is a shell command, or NULL. */
+void report_configure(const char *hook);
+/* The variables that a run's command and its hook both get. */
+void report_name_run(identity *who, const run_label *run);
+
+bool report_is_due_to_hook(qshm_outcome outcome);
+/* These two wait for their program, for a minute at most. */
+void report_to_hook(const run_label *run, const run_ending *ending);
+void report_by_mail(const run_label *run, const run_ending *ending, const char *user,
+                    const char *addresses);
+/* Logs the crash and starts the hook, without waiting. */
+void report_crash(const run_label *run);
+
+#endif
