@@ -1,0 +1,121 @@
+/* record.c - records, and their JSON. That is pure ASCII, so no terminal can act on it. */
+#include "record.h"
+
+#include "cli/data.h"
+#include "cli/message.h"
+
+#include <assert.h>
+#include <string.h>
+
+void record_clear(record *r)
+{
+    for (size_t i = 0; i < r->count; i++)
+        json_decref(r->fields[i].json);
+    r->count = 0;
+    r->rank = 0;
+    r->name = "";
+}
+
+static field *append(record *r, const char *name, field_kind kind)
+{
+    assert(r->count < RECORD_FIELDS_MAX);
+    r->fields[r->count] = (field){.name = name, .kind = kind};
+    return &r->fields[r->count++];
+}
+
+void put_text(record *r, const char *name, const char *text)
+{
+    append(r, name, text ? FIELD_TEXT : FIELD_NULL)->text = text;
+}
+
+void put_number(record *r, const char *name, int64_t number)
+{
+    append(r, name, FIELD_NUMBER)->number = number;
+}
+
+void put_optional(record *r, const char *name, int64_t number)
+{
+    append(r, name, number ? FIELD_NUMBER : FIELD_NULL)->number = number;
+}
+
+void put_flag(record *r, const char *name, bool flag)
+{
+    append(r, name, FIELD_FLAG)->number = flag;
+}
+
+void put_words(record *r, const char *name, const char *const *words)
+{
+    append(r, name, words ? FIELD_WORDS : FIELD_NULL)->words = words;
+}
+
+void put_json(record *r, const char *name, json_t *json)
+{
+    append(r, name, json ? FIELD_JSON : FIELD_NULL)->json = json;
+}
+
+const field *record_field(const record *r, const char *name)
+{
+    static const field none = {.name = ""};
+    for (size_t i = 0; i < r->count; i++)
+        if (r->fields[i].name[0] == name[0] && strcmp(r->fields[i].name, name) == 0)
+            return &r->fields[i];
+    return &none;
+}
+
+static json_t *field_json(const field *f)
+{
+    switch (f->kind) {
+    case FIELD_TEXT:
+        return data_string(f->text);
+    case FIELD_NUMBER:
+        return json_integer(f->number);
+    case FIELD_FLAG:
+        return json_boolean(f->number);
+    case FIELD_WORDS: {
+        json_t *array = json_array();
+        for (const char *const *word = f->words; *word; word++)
+            json_array_append_new(array, data_string(*word));
+        return array;
+    }
+    case FIELD_JSON:
+        return json_incref(f->json);
+    default:
+        return json_null();
+    }
+}
+
+json_t *record_json(const record *r)
+{
+    json_t *object = cli_must(json_object());
+    for (size_t i = 0; i < r->count; i++)
+        json_object_set_new_nocheck(object, r->fields[i].name, cli_must(field_json(&r->fields[i])));
+    return object;
+}
+
+void print_json(json_t *document)
+{
+    json_dumpf(document, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    putchar('\n');
+    json_decref(document);
+}
+
+void json_writer_put(json_writer *writer, const record *r)
+{
+    /* One object serves all records, so its keys are hashed and allocated once. */
+    if (!writer->object)
+        writer->object = record_json(r);
+    void *at = json_object_iter(writer->object);
+    for (size_t i = 0; i < r->count; i++, at = json_object_iter_next(writer->object, at))
+        json_object_iter_set_new(writer->object, at, cli_must(field_json(&r->fields[i])));
+    size_t length;
+    while ((length = json_dumpb(writer->object, writer->text, writer->size,
+                                JSON_COMPACT | JSON_ENSURE_ASCII)) > writer->size)
+        writer->text = cli_must(realloc(writer->text, writer->size = 2 * length));
+    fwrite(length ? writer->text : cli_must(NULL), 1, length, stdout);
+}
+
+void json_writer_close(json_writer *writer)
+{
+    json_decref(writer->object);
+    free(writer->text);
+}
