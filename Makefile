@@ -286,7 +286,7 @@ conformance:
 bench:
 	@tools/setup bench
 	@$(MAKE) $(QUICKLY) -s all python $(BENCHES)
-	@QSHM_BUILD=$(abspath $(BUILD)) $(PYTHON) -B tests/bench/run $(BENCH)
+	@QSHM_BUILD=$(abspath $(BUILD)) $(PYTHON) -B tests/bench/runner $(BENCH)
 
 # ---- Lint ----------------------------------------------------------------------------------------
 

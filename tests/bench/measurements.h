@@ -5,6 +5,13 @@
 #include "bench/harness/scratch.h"
 #include "bench/harness/tenants.h"
 
-void measure_fires(const struct options *options);
+typedef void measure_fn(const struct options *options);
+
+measure_fn measure_fires, measure_drain, measure_backlog, measure_watched; /* throughput.c */
+measure_fn measure_lateness, measure_idle;                                 /* waiting.c */
+measure_fn measure_load, measure_reopen;                                   /* opening.c */
+measure_fn measure_recovery;                                               /* recovery.c */
+measure_fn measure_commands, measure_tools;                                /* commands.c */
+measure_fn measure_wide;                                                   /* wide.c */
 
 #endif
