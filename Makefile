@@ -151,7 +151,7 @@ install: $(BUILD)/found/build library programs
 	sed -e 's|@PREFIX@|$(PREFIX)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@LIBDIR@|$(LIBDIR)|' \
 		-e 's|@VERSION@|$(VERSION)|; s|@RPATH@|$(RPATH)|; s|@LIBS@|$(strip $(LIB_LIBS))|' \
 		tools/packaging/qshm.pc.in | $(call put,644,/dev/stdin,$(LIBDIR)/pkgconfig/qshm.pc)
-	sed 's|=/usr/[a-z/]*bin/q|=$(BINDIR)/q|' workers/qpool/qpool.service \
+	sed 's|@BINDIR@|$(BINDIR)|' workers/qpool/qpool.service \
 		| $(call put,644,/dev/stdin,$(UNITDIR)/qpool.service)
 	$(REFRESH_LOADER)
 
