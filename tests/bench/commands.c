@@ -48,8 +48,8 @@ void measure_commands(const struct options *options)
 
 static const struct tool {
     const char *command;
-    int times;          /* 1 for what cannot be repeated, or takes long */
     const char *output; /* else it is thrown away */
+    int times;          /* 1 for what cannot be repeated, or takes long */
     int status;
 } tools[] = {
     {"qstat", .times = 5},

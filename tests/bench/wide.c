@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-enum { MANY = 1000, FEW = 20 };
+enum { MANY = 1000, HALF = MANY / 2, FEW = 20 };
 
 /* Reports the mean time of `step`, which is run with `i` from 0 to `times` - 1. */
 #define TIME(name, times, step)                                                                    \
@@ -71,9 +71,8 @@ static void time_definitions(void)
     TIME("add, replacing", MANY, add(&absent[i].tenant, QSHM_REPLACE));
     TIME("add, replacing, 64 KiB of data", FEW, add(&absent[0].tenant, QSHM_REPLACE));
     TIME("replace_trigger", MANY, replace_trigger(&absent[i].tenant));
-    TIME("remove_job", MANY / 2, qshm_remove_job(store, absent[i].tenant.key, &failure));
-    TIME("remove_trigger", MANY / 2,
-         qshm_remove_trigger(store, absent[MANY / 2 + i].tenant.key, &failure));
+    TIME("remove_job", HALF, qshm_remove_job(store, absent[i].tenant.key, &failure));
+    TIME("remove_trigger", HALF, qshm_remove_trigger(store, absent[HALF + i].tenant.key, &failure));
     TIME("declare, unchanged", MANY,
          qshm_declare(store, AWKWARD_SOURCE, &present[i].tenant.job, &present[i].tenant.trigger,
                       &failure));

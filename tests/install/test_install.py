@@ -1,4 +1,4 @@
-"""Installs from the .deb and from a clone, then builds and runs an example with pkg-config alone."""
+"""Installs from the .deb and from a clone, then builds an example with pkg-config alone."""
 import shutil
 
 import pytest
