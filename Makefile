@@ -90,6 +90,7 @@ $(BUILD)/bin/qctl: $(call objects,tools/qctl/*.c) $(CLI_OBJECTS) $(STATIC)
 $(BUILD)/bin/qstat: $(call objects,tools/qstat/*.c) $(CLI_OBJECTS) $(STATIC)
 $(BUILD)/bin/qpool: $(call objects,workers/qpool/*.c) $(CLI_OBJECTS) $(STATIC)
 $(BUILD)/bin/qshm-conform: $(call objects,tests/conformance/*.c) $(STATIC)
+$(BUILD)/bin/qshm-stage: $(call objects,tests/cli/stage.c) $(STATIC)
 $(BUILD)/bin/qshm-bench: $(call objects,tests/bench/*.c) $(HARNESS) $(STATIC)
 $(BUILD)/bin/qshm-holds: $(call objects,tests/bench/holds/*.c) $(HARNESS) $(STATIC)
 $(BUILD)/bin/qshm-holds: PROGRAM_LIBS += -Wl,--wrap=pthread_mutex_trylock,--wrap=pthread_mutex_unlock
@@ -98,7 +99,7 @@ $(BUILD)/bin/qshm-peers: $(call objects,tests/bench/peers/*.c) \
 $(BUILD)/bin/qshm-peers: PROGRAM_LIBS += $(call libs,lmdb sqlite3 hiredis)
 BENCHES := $(addprefix $(BUILD)/bin/qshm-,bench holds peers)
 CONFORM := $(BUILD)/bin/qshm-conform
-$(PROGRAMS) $(BENCHES) $(CONFORM):
+$(PROGRAMS) $(BENCHES) $(CONFORM) $(BUILD)/bin/qshm-stage:
 	@mkdir -p $(@D)
 	$(LINK) $^ $(PROGRAM_LIBS) -o $@
 
@@ -233,6 +234,7 @@ run/tests/conformance: $(CONFORM)
 $(addprefix run/,$(PYTEST_SUITES)): run/%: all $(BUILD)/bin/qshm-bench
 	env -u MAKEFLAGS -u MAKELEVEL -u BUILD -u CFLAGS -u CPPFLAGS -u LTO \
 		QSHM_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -q -n 3 -p no:cacheprovider $*
+run/tests/cli: $(BUILD)/bin/qshm-stage
 run/workers/python/tests: python
 run/tests/install: deb
 

@@ -145,3 +145,16 @@ def wait_until():
         return value
 
     return wait
+
+
+@pytest.fixture
+def stage(spawn, wait_until):
+    """Plays a scene of stage.c to its end, or until it stays, and returns the process."""
+
+    def play(*scene, ago=None):
+        process = spawn("qshm-stage", *scene, env=ago and {"STAGE_AGO": ago})
+        wait_until(lambda: process.poll() is not None or "ready" in process.output())
+        assert not process.returncode, process.output()
+        return process
+
+    return play

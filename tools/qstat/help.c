@@ -30,6 +30,7 @@ const char help_text[] =
     "  --names            only keys or names, one a line, unsorted\n"
     "  -n, --limit N      only the first N items (logs, events: the last N)\n"
     "  -a, --all          no limit; a table of runs otherwise has the latest 50\n"
+    "  --job JOB          the same as the argument JOB\n"
     "  -g, --group NAME   a group, or 'prefix*', '*suffix', '*part*'\n"
     "  -q, --queue NAME   a queue\n"
     "  --state WORD,...   such as paused,error; likewise --outcome and --kind\n"

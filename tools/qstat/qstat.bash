@@ -64,7 +64,7 @@ _qstat() {
         -*) ;;
         *,) choices='jobs triggers runs workers groups calendars queues show logs events top
                      health metrics dump' ;;
-        *,triggers | *,runs | *,show | *,logs | *,events) listing=jobs ;;
+        *,triggers | *,runs | *,show | *,logs | *,events) listing='jobs' ;;
         esac
         ;;
     esac
