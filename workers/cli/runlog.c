@@ -29,7 +29,7 @@ void runlog_init(runlog *log, const char *store_dir, const char *job, uint64_t r
     uint64_t hash = 0xcbf29ce484222325; /* FNV-1a */
     for (; *job; job++)
         hash = (hash ^ (unsigned char)*job) * 0x100000001b3;
-    snprintf(log->path, sizeof log->path, "%s/logs/%0*" PRIx64 "-%015" PRId64 "-%" PRIu64 ".log",
+    snprintf(log->path, sizeof log->path, "%s/logs/%0*" PRIx64 "-%015" PRId64 "-%09" PRIu64 ".log",
              store_dir, JOB_DIGITS, hash, started_ms, run_id);
     log->fd = -1;
     log->offset = 0;
@@ -153,7 +153,7 @@ static bool remove_old_and_list_rest(DIR *dir, int64_t oldest_ms, inventory *kep
     for (struct dirent *entry; (entry = readdir(dir));) {
         struct stat status;
         size_t name_size = strlen(entry->d_name) + 1;
-        if (name_size > sizeof kept->files->name ||
+        if (name_size > sizeof kept->files->name || !strstr(entry->d_name, ".log") ||
             fstatat(dirfd(dir), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
             !S_ISREG(status.st_mode))
             continue;

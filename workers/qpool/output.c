@@ -108,7 +108,7 @@ void output_close(run_output *output)
         log_line(output);
     runlog_close(&output->file);
     uint64_t bytes = runlog_disk_bytes(&output->file);
-    if (bytes && (*unpruned_bytes += bytes) > slack_bytes() &&
+    if (bytes && atomic_fetch_add(unpruned_bytes, bytes) + bytes > slack_bytes() &&
         atomic_exchange(unpruned_bytes, 0) > slack_bytes())
         prune();
 }
