@@ -32,7 +32,7 @@ json_t *data_string(const char *text)
     return text ? data_stringn(text, strlen(text)) : json_null();
 }
 
-static json_t *hex(const char *bytes, size_t length)
+json_t *data_hex(const char *bytes, size_t length)
 {
     char *digits = cli_must(malloc(2 * length + 1));
     for (size_t i = 0; i < length; i++)
@@ -78,9 +78,9 @@ static json_t *to_json(const msgpack_object *value)
     case MSGPACK_OBJECT_STR:
         return data_stringn(value->via.str.ptr, value->via.str.size);
     case MSGPACK_OBJECT_BIN:
-        return hex(value->via.bin.ptr, value->via.bin.size);
+        return data_hex(value->via.bin.ptr, value->via.bin.size);
     case MSGPACK_OBJECT_EXT:
-        return hex(value->via.ext.ptr, value->via.ext.size);
+        return data_hex(value->via.ext.ptr, value->via.ext.size);
     case MSGPACK_OBJECT_MAP:
         return map_to_json(&value->via.map);
     case MSGPACK_OBJECT_ARRAY: {

@@ -13,7 +13,7 @@
 #define LAST_MS_OF_DAY 86399999
 
 const field job_fields[] = {
-    {"key", FIELD_KEY, JOB(key), .alias = "name"},
+    {"name", FIELD_KEY, JOB(key), .alias = "key"},
     {"description", FIELD_TEXT, JOB(description)},
     {"command", FIELD_COMMAND, JOB(argv)},
     {"handler", FIELD_TEXT, JOB(handler)},
@@ -38,7 +38,7 @@ const field job_fields[] = {
 
 /* The zone comes before the times that are read in it. */
 const field trigger_fields[] = {
-    {"key", FIELD_KEY, TRIGGER(key), .alias = "name"},
+    {"name", FIELD_KEY, TRIGGER(key), .alias = "key"},
     {"job", FIELD_KEY, TRIGGER(job)},
     {"description", FIELD_TEXT, TRIGGER(description)},
     {"cron", FIELD_TEXT, TRIGGER(cron)},

@@ -1,0 +1,206 @@
+/* backup.c - qctl backup and qctl restore.
+ * The library takes a file's name and runs as the store's owner. A file that only root can reach,
+ * or a pipe, is therefore opened here, and copied to or from one that the library can name. */
+#include "cli/text.h"
+#include "session.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct transfer {
+    const request *asked;
+    int fd;
+} transfer;
+
+static void copy(int from, int to, const char *name)
+{
+    char buffer[65536];
+    for (ssize_t got; (got = read(from, buffer, sizeof buffer)) != 0;)
+        for (ssize_t done = 0, put; done != got; done += put)
+            if (got < 0 || (put = write(to, buffer + done, (size_t)(got - done))) < 0)
+                cli_die("could not copy %s: %s", name, strerror(errno));
+}
+
+static void back_up(const request *asked, const char *file)
+{
+    qshm_store *store = session_open(asked);
+    qshm_error err;
+    CHANGE(qshm_backup(store, file, &err), &err);
+    session_close(store);
+}
+
+static void back_up_to_descriptor(void *context)
+{
+    const transfer *out = context;
+    char *staged = cli_format("%s/backup.%d", request_dir(out->asked), (int)getpid());
+    back_up(out->asked, staged);
+    int in = open(staged, O_RDONLY | O_CLOEXEC);
+    unlink(staged);
+    free(staged);
+    copy(in, out->fd, out->asked->operands[0]);
+    close(in);
+}
+
+static bool publish(int fd, const char *temporary, const char *file, const struct stat *owner)
+{
+    int parent = open(dirname(node_copy(file, strlen(file))), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool done = parent >= 0 && fchown(fd, owner->st_uid, owner->st_gid) == 0 && fsync(fd) == 0 &&
+                rename(temporary, file) == 0 && fsync(parent) == 0;
+    if (!done)
+        cli_note("could not write %s: %s", file, strerror(errno));
+    if (parent >= 0)
+        close(parent);
+    return done;
+}
+
+/* Only the child becomes the owner; root stays to put the file in place. */
+static int back_up_for_owner(const request *asked, const char *file, const struct stat *owner)
+{
+    char *temporary = cli_format("%s.XXXXXX", file);
+    transfer out = {asked, mkostemp(temporary, O_CLOEXEC)};
+    if (out.fd < 0)
+        cli_die("could not write %s: %s", file, strerror(errno));
+    int status = in_child(back_up_to_descriptor, &out);
+    if (status == EXIT_SUCCESS && !publish(out.fd, temporary, file, owner))
+        status = EXIT_FAILURE;
+    if (status != EXIT_SUCCESS)
+        unlink(temporary);
+    close(out.fd);
+    free(temporary);
+    return status;
+}
+
+static int backup(const request *asked)
+{
+    const char *file = asked->operands[0];
+    struct stat status;
+    if (strcmp(file, "-") == 0) {
+        if (isatty(STDOUT_FILENO))
+            cli_misuse("a backup is not for a terminal\nName a file, or pipe it.");
+        back_up_to_descriptor(&(transfer){asked, STDOUT_FILENO});
+        return EXIT_SUCCESS;
+    }
+    if (stat(file, &status) == 0 && !S_ISREG(status.st_mode))
+        cli_die("%s is not a regular file\nName one, or - for standard output.", file);
+    int result = EXIT_SUCCESS;
+    if (geteuid() == 0 && stat(request_dir(asked), &status) == 0 && status.st_uid != 0)
+        result = back_up_for_owner(asked, file, &status);
+    else
+        back_up(asked, file);
+    if (result == EXIT_SUCCESS)
+        say("wrote a backup to", file, "");
+    return result;
+}
+
+/* Becomes the store's owner, and returns a name by which it can read `file`. */
+static const char *open_for_owner(const request *asked, const char *file)
+{
+    bool standard = strcmp(file, "-") == 0;
+    int in = standard ? STDIN_FILENO : open(file, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    if (in < 0 || fstat(in, &status) != 0)
+        cli_die("could not open %s: %s", file, strerror(errno));
+    if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode) && !S_ISSOCK(status.st_mode))
+        cli_die("%s is neither a file nor a pipe\nName what \"qctl backup\" wrote.", file);
+    if (cli_become_owner(request_dir(asked)) || standard || !S_ISREG(status.st_mode)) {
+        int kept = memfd_create("backup", MFD_CLOEXEC);
+        copy(in, kept, file);
+        char *name = node_alloc(32);
+        sprintf(name, "/proc/self/fd/%d", kept);
+        file = name;
+    }
+    if (!standard)
+        close(in);
+    return file;
+}
+
+static void restore_from(const request *asked, const char *path, qshm_restore_options *options)
+{
+    qshm_error err;
+    qshm_status status = UNSTOPPED(qshm_restore(request_dir(asked), path, options, &err));
+    const char *named = status == QSHM_OK ? NULL : strstr(err.message, path);
+    if (named)
+        cli_set_error(&err, status, "%.*s%s%s\n%s", (int)(named - err.message), err.message,
+                      asked->operands[0], named + strlen(path), err.hint);
+    if (status == QSHM_EEXISTS)
+        snprintf(err.hint, sizeof err.hint, "Add --replace to put the backup in their place.");
+    cli_check(status, &err);
+}
+
+static bool wants_to_skip(uint64_t overdue)
+{
+    const char *are = overdue == 1 ? "is" : "are";
+    char *question = cli_format("%s %s overdue. Run, skip, or abort? [r/s/A] ",
+                                text_count(overdue, "fire").text, are);
+    char answer = ask(question);
+    free(question);
+    if (!answer)
+        cli_misuse("%s in the backup %s overdue, so nothing was restored\nAdd --run-overdue to "
+                   "follow each trigger's misfire policy, or --skip-overdue.",
+                   text_count(overdue, "fire").text, are);
+    if (answer != 'r' && answer != 's')
+        cli_die("nothing was changed");
+    return answer == 's';
+}
+
+static int restore(const request *asked)
+{
+    bool run = request_has(asked, "run-overdue"), dry_run = request_has(asked, "dry-run");
+    qshm_restore_options options = {.size = sizeof options,
+                                    .dry_run = true,
+                                    .skip_overdue = request_has(asked, "skip-overdue"),
+                                    .replace = request_has(asked, "replace")};
+    if (run && options.skip_overdue)
+        cli_misuse("--run-overdue and --skip-overdue exclude each other\nKeep one.");
+    const char *path = open_for_owner(asked, asked->operands[0]);
+    restore_from(asked, path, &options);
+    if (!dry_run) {
+        if (options.overdue && !run && !options.skip_overdue)
+            options.skip_overdue = wants_to_skip(options.overdue);
+        options.dry_run = false;
+        restore_from(asked, path, &options);
+    }
+    char *before = cli_format("%s %s and %s to", dry_run ? "would restore" : "restored",
+                              text_count(options.jobs, "job").text,
+                              text_count(options.triggers, "trigger").text);
+    char *rest = cli_format("; %s overdue%s", text_count(options.overdue, "fire").text,
+                            options.overdue && options.skip_overdue ? ", skipped" : "");
+    say(before, request_dir(asked), rest);
+    free(before);
+    free(rest);
+    return EXIT_SUCCESS;
+}
+
+const command backup_command = {
+    .name = "backup",
+    .summary = "Write the store to one file, while it runs",
+    .run = backup,
+    .operand = "a file, or - for standard output",
+    .least = 1,
+    .most = 1,
+    .help = "Usage: qctl backup FILE\n"
+            "Writes a consistent copy of the store while it runs. FILE may be - for a pipe.\n"
+            "\nExample:\n  qctl backup /var/backups/jobs.qshm\n",
+};
+
+const command restore_command = {
+    .name = "restore",
+    .summary = "Make a store of a backup",
+    .run = restore,
+    .options = "run-overdue skip-overdue replace dry-run",
+    .operand = "a backup file, or - for standard input",
+    .least = 1,
+    .most = 1,
+    .help = "Usage: qctl restore FILE [--run-overdue | --skip-overdue] [--replace] [--dry-run]\n"
+            "Stop the workers first. If fires are overdue, it asks what to do about them.\n"
+            "\n  --run-overdue    follow each trigger's misfire policy: by default, run once now\n"
+            "  --skip-overdue   record them as skipped\n"
+            "  --replace        replace a store that has jobs\n"
+            "  --dry-run        only say what the backup holds\n"
+            "\nExample:\n  qctl restore /var/backups/jobs.qshm --skip-overdue\n",
+};
