@@ -40,7 +40,7 @@ static qshm_status compile_dates(const qshm_calendar *given, struct calendar *ca
     bool annual = given->kind == QSHM_CALENDAR_ANNUAL;
     int32_t *days = calendar->holidays + calendar->holiday_count;
     if (given->date_count && !given->dates)
-        return fail(err, QSHM_EINVAL, "the calendar has a date_count but no dates");
+        return fail(err, QSHM_EINVAL, "the calendar has a date_count but no dates\nSet its dates.");
     if (given->date_count > QSHM_DATES_MAX - (annual ? 0 : calendar->holiday_count))
         return fail(err, QSHM_EINVAL,
                     "the calendar and its bases have more than %d dates\n"

@@ -144,19 +144,25 @@ static void say_at(struct prose *out, const char *unit, uint64_t set)
     say_list(out, values_of(set), say_number);
 }
 
-static void say_hours(struct prose *out, uint32_t hours)
+/* `of_each` follows minutes that are named, and so belong to each hour. */
+static void say_hours(struct prose *out, uint32_t hours, bool of_each)
 {
-    struct values firsts = values_of(hours & ~(hours << 1)),
-                  lasts = values_of(hours & ~(hours >> 1));
-    if (firsts.count > 3) {
-        say(out, " in ");
+    struct values firsts = values_of(hours & ~(hours << 1));
+    struct values lasts = values_of(hours & ~(hours >> 1));
+    int step = even_step(hours, 24);
+    if (firsts.count > 3 && step) {
+        say(out, " of every ");
+        say_ordinal(out, step);
+        say(out, " hour");
+    } else if (firsts.count > 3) {
+        say(out, " of ");
         say_at(out, "hour", hours);
-        return;
-    }
-    say(out, " ");
-    for (int i = 0; i < firsts.count; i++) {
-        say_separator(out, i, firsts.count);
-        say(out, "from %02d:00 to %02d:59", firsts.at[i], lasts.at[i]);
+    } else {
+        say(out, "%s%s", of_each ? " of every hour" : "", step == 1 ? "" : " ");
+        for (int i = 0; step != 1 && i < firsts.count; i++) {
+            say_separator(out, i, firsts.count);
+            say(out, "from %02d:00 to %02d:59", firsts.at[i], lasts.at[i]);
+        }
     }
 }
 
@@ -193,17 +199,16 @@ static void say_recurring_times(struct prose *out, const struct cron *cron)
         say_every(out, hour_step, "hour");
         return;
     }
-    if (on_the_minute && minute_step) {
-        say_every(out, minute_step, "minute");
-    } else if (minute_step == 1) {
-        say(out, "%s", second_step ? "" : " of every minute");
-    } else {
+    bool minutes_named = on_the_minute ? !minute_step : minute_step != 1;
+    if (minutes_named) {
         say(out, on_the_minute ? "at " : " of ");
         say_at(out, "minute", cron->minutes);
-        say(out, " of every hour");
+    } else if (on_the_minute) {
+        say_every(out, minute_step, "minute");
+    } else if (!second_step) {
+        say(out, " of every minute");
     }
-    if (hour_step != 1)
-        say_hours(out, cron->hours);
+    say_hours(out, cron->hours, minutes_named);
 }
 
 static void say_days_of_month(struct prose *out, const struct cron *cron)

@@ -50,6 +50,7 @@ static const struct unit *scan_unit(const char **at)
 
 struct reading {
     const char *text, *at;
+    bool iso;
     bool in_iso_date;     /* after P and before T, where M is months */
     int64_t last_unit_ms; /* 0 at first */
     int64_t ms;
@@ -81,12 +82,12 @@ static qshm_status read_part(struct reading *reading, qshm_error *err)
     if (!any)
         return refuse(text, *reading->at == '-' ? "is negative" : "lacks a number", usage, err);
     scan_blanks(&reading->at);
-    bool lone_capital_m =
-        *reading->at == 'M' && !reading->at[1] && !reading->last_unit_ms && !strpbrk(text, "Pp");
+    const char *unit_text = reading->at;
     const struct unit *unit = scan_unit(&reading->at);
     if (!unit)
         return refuse_unit(reading, err);
-    if (lone_capital_m)
+    if (*unit_text == 'M' && reading->at == unit_text + 1 && !reading->iso &&
+        !reading->last_unit_ms && !strpbrk(reading->at, "Ss"))
         return refuse(text, "is ambiguous: M could be minutes or months",
                       "Write m or min for minutes.", err);
     if (!unit->ms || (reading->in_iso_date && unit->ms == MINUTE_MS))
@@ -100,7 +101,7 @@ static qshm_status read_part(struct reading *reading, qshm_error *err)
     reading->last_unit_ms = unit->ms;
     int64_t part = earlier(whole, TIME_NEVER / unit->ms) * unit->ms +
                    (billionths * unit->ms + BILLION / 2) / BILLION;
-    if (billionths && part < unit->ms && billionths * unit->ms < BILLION)
+    if (billionths && !whole && billionths * unit->ms < BILLION)
         return refuse(text, "is finer than a millisecond", "The least is 1ms.", err);
     reading->ms += part;
     if (reading->ms > TIME_MAX_MS)
@@ -117,7 +118,7 @@ qshm_status qshm_parse_duration(const char *text, int64_t *ms, qshm_error *err)
         return refuse(text, "goes on for more than 200 bytes", usage, err);
     struct reading reading = {.text = text, .at = text};
     scan_blanks(&reading.at);
-    reading.in_iso_date = scan_char(&reading.at, 'P');
+    reading.iso = reading.in_iso_date = scan_char(&reading.at, 'P');
     for (bool more = true; more;) {
         if (reading.in_iso_date && scan_char(&reading.at, 'T'))
             reading.in_iso_date = false;

@@ -173,7 +173,7 @@ static qshm_status read_words(struct reading *reading)
             reading->days_from_today = i - 1;
             return take(reading, DATE | NEAR_DAY);
         }
-    if (scan_word(at, "at") || scan_word(at, "on") || scan_word(at, "of"))
+    if (scan_word(at, "at") || scan_word(at, "on") || scan_word(at, "the") || scan_word(at, "of"))
         return QSHM_OK;
     bool noon = scan_word(at, "noon");
     if (noon || scan_word(at, "midnight")) {
@@ -248,10 +248,22 @@ static qshm_status resolve(const struct reading *reading, const char *zone_name,
     return QSHM_OK;
 }
 
+/* Where a last word "ago" begins, or NULL. */
+static const char *find_ago(const char *at)
+{
+    for (; *at; at++) {
+        const char *end = at;
+        if (scan_blanks(&end) && scan_word(&end, "ago")) {
+            scan_blanks(&end);
+            return *end ? NULL : at;
+        }
+    }
+    return NULL;
+}
+
 /* "now", "now+1h", "+1h", "-1h", "in 1h" and "1h ago"; QSHM_NONE for anything else. */
 static qshm_status read_relative(const struct reading *reading, int64_t now_ms, int64_t *ms)
 {
-    char duration[TIME_TEXT_MAX + 1];
     const char *at = reading->at;
     bool now = scan_word(&at, "now");
     scan_blanks(&at);
@@ -259,18 +271,15 @@ static qshm_status read_relative(const struct reading *reading, int64_t now_ms, 
     if (now && !*at)
         return QSHM_OK;
     int sign = scan_char(&at, '+') || scan_word(&at, "in") ? 1 : -scan_char(&at, '-');
-    size_t length = 0;
-    for (const char *end; !sign && !now && *(end = at + length); length++)
-        if (scan_blanks(&end) && scan_word(&end, "ago") && (scan_blanks(&end), !*end))
-            sign = -1;
-    if (!sign)
+    const char *ago = sign || now ? NULL : find_ago(at);
+    if (!sign && !ago)
         return QSHM_NONE;
-    length = length ? length - 1 : strlen(at);
-    memcpy(duration, at, length);
-    duration[length] = 0;
+    char duration[TIME_TEXT_MAX + 1] = "";
     int64_t distance;
+    scan_blanks(&at);
+    strncat(duration, at, ago ? (size_t)(ago - at) : TIME_TEXT_MAX);
     TRY(qshm_parse_duration(duration, &distance, reading->err));
-    *ms += sign * distance;
+    *ms += (ago ? -1 : sign) * distance;
     return QSHM_OK;
 }
 
