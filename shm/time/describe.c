@@ -26,6 +26,16 @@ __attribute__((format(printf, 2, 3))) static void say(struct prose *out, const c
     va_end(args);
 }
 
+static void mark_cut(const struct prose *out)
+{
+    if (out->used < out->size || out->size <= sizeof "...")
+        return;
+    char *at = out->text + out->size - sizeof "...";
+    while (at > out->text && (*at & 0xc0) == 0x80) /* keep UTF-8 whole */
+        at--;
+    memcpy(at, "...", sizeof "...");
+}
+
 static void say_separator(struct prose *out, int index, int count)
 {
     say(out, "%s", !index ? "" : index == count - 1 ? " and " : ", ");
@@ -395,9 +405,9 @@ qshm_status qshm_describe(const qshm_trigger *trigger, char *text, char *hint, s
     TRY(SIZED_COPY(qshm_trigger, &ours, trigger, err));
     TRY(schedule_compile(&ours, 0, &schedule, &progress, err));
     TRY(say_trigger(&words, &ours, &schedule, err));
-    if (words.used >= size && size > 4)
-        memcpy(text + size - 4, "...", 4);
+    mark_cut(&words);
     if (hint && ours.cron)
         warn_of_cron(&warning, ours.cron);
+    mark_cut(&warning);
     return QSHM_OK;
 }

@@ -10,7 +10,8 @@
 #include "time/cron.h"
 #include "time/zone.h"
 
-/* What many triggers can share. Only the first schedule_size() bytes matter. */
+/* What many triggers can share. Only the first schedule_size() bytes matter, but a damaged one
+ * may be read to its end. */
 struct schedule {
     int64_t end_ms; /* 0: none */
     int64_t misfire_threshold_ms;
@@ -32,7 +33,7 @@ struct schedule {
 struct progress {
     int64_t start_ms;
     int64_t interval_ms;
-    int64_t next_ms; /* 0: none. While searching, only a time before which there is no fire. */
+    int64_t next_ms; /* 0: none. While searching, only the time that the search has reached. */
     int64_t previous_ms;
     int64_t times_fired;
     int32_t repeat_count; /* -1: no limit */
@@ -58,7 +59,7 @@ enum search {
 /* Times that a misfire passed over. */
 struct skipped {
     int64_t count, first_ms, until_ms;
-    bool more; /* count is a lower bound */
+    bool more; /* count is a lower bound, perhaps 0, and until_ms an upper one */
 };
 
 /* The kind that `trigger` names or implies. */

@@ -312,6 +312,8 @@ TEST(a_description_is_cut_to_its_buffer)
     ck_assert_int_eq(
         qshm_describe(&TRIGGER(.cron = "0 0 1,3 * *"), words, NULL, sizeof words, NULL), QSHM_OK);
     ck_assert_str_eq(words, "at 00:00...");
+    qshm_describe(&TRIGGER(.after = "f\u00fcllen"), words, NULL, sizeof words, NULL);
+    ck_assert_str_eq(words, "after f...");
     ck_assert_int_eq(qshm_describe(&TRIGGER(.cron = "x"), words, NULL, sizeof words, NULL),
                      QSHM_EINVAL);
     ck_assert_int_eq(qshm_describe(NULL, words, NULL, sizeof words, NULL), QSHM_EINVAL);
