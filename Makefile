@@ -236,6 +236,7 @@ $(addprefix run/,$(PYTEST_SUITES)): run/%: all $(BUILD)/bin/qshm-bench
 		QSHM_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -q -n 3 -p no:cacheprovider $*
 run/tests/cli: $(BUILD)/bin/qshm-stage
 run/workers/python/tests: python
+run/tests/crash/ledger_test: programs
 run/tests/install: deb
 
 # The installed files and the Python binding are tested as they ship, without instruments.
