@@ -26,7 +26,7 @@ static qshm_status check_entry(void *context, const crontab_entry *entry, qshm_e
     size_t spaces = 0;
     for (const char *at = entry->cron; at && *at; at++)
         spaces += *at == ' ';
-    expect(!entry->cron || spaces == 4);
+    expect(!entry->cron || spaces == (*entry->cron == '@' ? 0 : 4));
     for (const char *const *variable = entry->variables; *variable; variable++)
         expect(strchr(*variable, '=') && !strpbrk(*variable, "\r\n"));
     char title[40], program[64];

@@ -196,9 +196,9 @@ const command restore_command = {
     .operand = "a backup file, or - for standard input",
     .least = 1,
     .most = 1,
-    .help = "Usage: qctl restore FILE [--run-overdue | --skip-overdue] [--replace] [--dry-run]\n"
+    .help = "Usage: qctl restore FILE [--run-overdue | --skip-overdue] [OPTION...]\n"
             "Stop the workers first. If fires are overdue, it asks what to do about them.\n"
-            "\n  --run-overdue    follow each trigger's misfire policy: by default, run once now\n"
+            "\n  --run-overdue    follow each trigger's misfire policy: by default, run once\n"
             "  --skip-overdue   record them as skipped\n"
             "  --replace        replace a store that has jobs\n"
             "  --dry-run        only say what the backup holds\n"

@@ -16,7 +16,7 @@ typedef struct option_table {
     int count;
 } option_table;
 
-static void add_option(option_table *table, const char *name, size_t length, char mark)
+static void add_option(option_table *table, const char *name, size_t length, int mark)
 {
     char *spelled = node_copy(name, length);
     for (char *at = spelled; (at = strchr(at, '_'));)
@@ -38,9 +38,9 @@ static void add_fields(option_table *table, const field *part)
         if (part->type == FIELD_COMMAND || same_name(part->name, "name") ||
             same_name(part->name, "job"))
             continue;
-        char mark = part->type == FIELD_FLAG || part->type == FIELD_BOOT ? ' '
-                    : part->type == FIELD_ENV                            ? '*'
-                                                                         : '=';
+        int mark = part->type == FIELD_FLAG || part->type == FIELD_BOOT ? ' '
+                   : part->type == FIELD_ENV                            ? '*'
+                                                                        : '=';
         add_option(table, part->name, strlen(part->name), mark);
         if (part->alias)
             add_option(table, part->alias, strlen(part->alias), mark);
@@ -110,7 +110,7 @@ request request_parse(const command *which, int argc, char **argv, const char *s
         }
         if (result == 1)
             asked.operands[asked.count++] = optarg;
-        for (int i = 0; i < table.count; i++)
+        for (int i = 0; table.options[i].name; i++)
             if (result == FIRST_LONG + i ||
                 (result == *table.options[i].name && !table.options[i].name[1]))
                 keep_option(asked.options, &table, i);

@@ -48,8 +48,7 @@ static selection select_targets(const request *asked)
         !!asked->count + !!triggers + !!job_group + !!trigger_group + request_has(asked, "all");
     if (ways != 1)
         cli_misuse("%s %s\nSee \"qctl %s --help\".", asked->command->name,
-                   ways ? "takes either jobs or one of the options that choose"
-                        : "needs a job, or an option that chooses what to act on",
+                   ways ? "takes either jobs, or one option in their place" : "needs a job",
                    asked->command->name);
     selection chosen = {.subject = triggers || trigger_group ? QSHM_TRIGGERS : QSHM_JOBS,
                         .groups.size = sizeof chosen.groups};
@@ -82,7 +81,7 @@ static void act_on_keys(qshm_store *store, const selection *chosen, key_call *ca
                         const char *done)
 {
     qshm_error err;
-    for (const char **key = chosen->keys; *key; key++) {
+    for (const char **key = chosen->keys; key && *key; key++) {
         CHANGE(call(store, *key, &err), &err);
         say_done(done, chosen->subject, *key, "");
     }
@@ -251,10 +250,11 @@ static int cancel(const request *asked)
 #define CHOOSING "trigger* group= trigger-group= all"
 #define CHOOSING_HELP(name)                                                                        \
     "Usage: qctl " name " JOB...\n"                                                                \
-    "       qctl " name " --trigger KEY | --group PATTERN | --trigger-group PATTERN | --all\n"
+    "       qctl " name " --trigger KEY | --all\n"                                                 \
+    "       qctl " name " --group PATTERN | --trigger-group PATTERN\n"
 #define PATTERN_HELP                                                                               \
-    "\n--group chooses groups of jobs, and --trigger-group groups of triggers. PATTERN is\n"       \
-    "a name, or has a * at either end: etl, 'etl*', '*-eu', '*daily*'.\n\nExamples:\n"
+    "\n--group chooses groups of jobs, and --trigger-group groups of triggers. PATTERN\n"          \
+    "is a name, or has a * at either end: etl, 'etl*', '*-eu', '*daily*'.\n\nExamples:\n"
 
 const command pause_command = {
     .name = "pause",

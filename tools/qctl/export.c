@@ -126,7 +126,7 @@ const command export_command = {
     .run = export,
     .most = -1,
     .help = "Usage: qctl export [JOB...]\n"
-            "Writes every calendar, queue limit, job and trigger, or just these jobs, as YAML.\n"
+            "Writes all calendars, queue limits, jobs and triggers, or these jobs, as YAML.\n"
             "It includes the values of environment variables. For pauses, counts and history\n"
             "as well, use \"qctl backup\".\n"
             "\nExample:\n  qctl export > jobs.yaml\n",

@@ -214,8 +214,8 @@ const command import_command = {
     .least = 1,
     .most = 1,
     .help = "Usage: qctl import CRONTAB [--system | --user NAME] [--dry-run]\n"
-            "Makes a job of each line, all or nothing, and shows the difference. Import it again\n"
-            "after an edit: jobs change in place, and those whose lines are gone are removed.\n"
+            "Makes a job of each line, all or nothing, and shows the difference. Import it\n"
+            "again after an edit: jobs change in place, and those of vanished lines go.\n"
             "A comment \"# qshm: name=NAME\" names the job of the next line.\n"
             "\n  --system        each line names its user, as in /etc/crontab and /etc/cron.d\n"
             "  --user NAME     whose crontab it is; root must give this or --system\n"

@@ -173,12 +173,11 @@ const command run_command = {
     .operand = "a job",
     .least = 1,
     .most = 1,
-    .help =
-        "Usage: qctl run JOB [--wait [--timeout DURATION]] [--data JSON]\n"
-        "Has a worker run the job once, now, even if it is paused. Its schedule goes on.\n"
-        "\n  -w, --wait           show the output, and exit with the status of the last attempt\n"
-        "                       (124 if it timed out); Ctrl-C ends only the wait\n"
-        "  --timeout DURATION   give up waiting after this, with status 124\n"
-        "  --data JSON          an object to lay over the job's data\n"
-        "\nExample:\n  qctl run report --wait && echo done\n",
+    .help = "Usage: qctl run JOB [--wait [--timeout DURATION]] [--data JSON]\n"
+            "Has a worker run the job once, now, even if it is paused. Its schedule goes on.\n"
+            "\n  -w, --wait           show the output, and exit with the last attempt's status\n"
+            "                       (124 if it timed out); Ctrl-C ends only the wait\n"
+            "  --timeout DURATION   give up waiting after this, with status 124\n"
+            "  --data JSON          an object to lay over the job's data\n"
+            "\nExample:\n  qctl run report --wait && echo done\n",
 };

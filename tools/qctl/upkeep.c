@@ -203,9 +203,9 @@ const command check_command = {
     .run = check,
     .options = "salvage",
     .help = "Usage: qctl check [--salvage]\n"
-            "Verifies the segment and the files, lists each fault, and exits 1 if there is one.\n"
+            "Verifies the segment and the files, and exits 1 if it lists any fault.\n"
             "Nothing fires while the segment is checked.\n"
-            "\n  --salvage   first keep what can be read of damaged files, and say what was lost;\n"
+            "\n  --salvage   first keep what can be read of damaged files, and list the loss;\n"
             "              the originals are kept too. Stop the workers first.\n"
             "\nExample:\n  qctl check\n",
 };

@@ -178,7 +178,7 @@ static int day_number(const char *text, bool of_week)
     if (*rest && *rest != '-')
         return -1;
     for (int day = 0; of_week && day < 7; day++)
-        if (length >= 2 && strncasecmp(text, weekday_names[day], length) == 0)
+        if (length >= 2 && strncasecmp(text, field_weekdays[day], length) == 0)
             return day;
     long day = strspn(text, "0123456789") == length ? strtol(text, NULL, 10) : 0;
     return !of_week && day >= 1 && day <= 31 ? (int)day : -1;

@@ -94,28 +94,14 @@ static qshm_status set_variable(parser *state, const char *name, const char *val
     return QSHM_OK;
 }
 
-static qshm_status read_nickname(const char *word, const char **cron, qshm_error *err)
-{
-    static const char *const nicknames[][2] = {
-        {"@reboot", NULL},          {"@yearly", "0 0 1 1 *"}, {"@annually", "0 0 1 1 *"},
-        {"@monthly", "0 0 1 * *"},  {"@weekly", "0 0 * * 0"}, {"@daily", "0 0 * * *"},
-        {"@midnight", "0 0 * * *"}, {"@hourly", "0 * * * *"}};
-    for (size_t i = 0; i < sizeof nicknames / sizeof *nicknames; i++)
-        if (strcasecmp(word, nicknames[i][0]) == 0) {
-            *cron = nicknames[i][1];
-            return QSHM_OK;
-        }
-    return cli_fail(err, QSHM_EINVAL,
-                    "unknown schedule \"%.80s\"\nUse @reboot, @hourly, @daily, @weekly, @monthly, "
-                    "@yearly or five fields.",
-                    word);
-}
-
 /* Closes up the five fields where they stand. */
 static qshm_status read_schedule(char **rest, const char **cron, qshm_error *err)
 {
-    if (**rest == '@')
-        return read_nickname(take_word(rest), cron, err);
+    if (**rest == '@') {
+        const char *nickname = take_word(rest);
+        *cron = strcasecmp(nickname, "@reboot") == 0 ? NULL : nickname;
+        return QSHM_OK;
+    }
     char *end = *rest;
     *cron = end;
     for (int i = 0; i < 5; i++) {

@@ -10,7 +10,7 @@
 typedef struct crontab_entry {
     unsigned line;
     const char *name;    /* from a "# qshm: name=" comment, or NULL */
-    const char *cron;    /* five fields, one space apart, and not checked; NULL for @reboot */
+    const char *cron;    /* five fields or a word like @daily, unchecked; NULL for @reboot */
     const char *user;    /* NULL unless the table has that column */
     const char *command; /* up to the first bare % */
     const char *input;   /* what follows that, or NULL */

@@ -79,8 +79,8 @@ const field calendar_fields[] = {
     {0},
 };
 
-const char *const weekday_names[7] = {"sunday",   "monday", "tuesday", "wednesday",
-                                      "thursday", "friday", "saturday"};
+const char *const field_weekdays[7] = {"sunday",   "monday", "tuesday", "wednesday",
+                                       "thursday", "friday", "saturday"};
 
 static json_t *show_text(const char *text)
 {
@@ -142,7 +142,7 @@ static json_t *show_days(uint32_t days, bool of_week)
     json_t *list = json_array();
     for (int day = 0; day < (of_week ? 7 : 32); day++)
         if (days >> day & 1)
-            json_array_append_new(list, of_week ? json_stringn(weekday_names[day], 3)
+            json_array_append_new(list, of_week ? json_stringn(field_weekdays[day], 3)
                                                 : json_integer(day));
     return list;
 }

@@ -45,7 +45,7 @@ typedef struct field {
 } field;
 
 extern const field job_fields[], trigger_fields[], calendar_fields[];
-extern const char *const weekday_names[7]; /* from Sunday */
+extern const char *const field_weekdays[7]; /* from Sunday */
 
 /* Objects of the fields that are not at their default, in the table's order. A string that is not
  * UTF-8 stands for its bytes; data that JSON cannot hold exactly is given so too. */
