@@ -14,6 +14,13 @@ void error_set_errno(qshm_error *err, const char *format, ...)
 void error_prefix(qshm_error *err, const char *format, ...)
     __attribute__((format(printf, 2, 3), cold));
 
+static inline qshm_status error_recode(qshm_error *err, qshm_status status)
+{
+    if (err)
+        err->status = status;
+    return status;
+}
+
 /* Macros, so that compilers and analysers see what is returned. */
 #define fail(err, status, ...) (error_set(err, status, __VA_ARGS__), status)
 #define fail_errno(err, ...) (error_set_errno(err, __VA_ARGS__), QSHM_ESYSTEM)

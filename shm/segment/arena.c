@@ -38,20 +38,19 @@ static void wipe(const struct arena *arena, struct record *record)
     memset((char *)record + sizeof record->version, 0, arena->record_size - sizeof record->version);
 }
 
-void *arena_take(struct undo *undo, const struct arena *arena, uint32_t scope,
-                 const union name *name)
+uint32_t arena_take(struct undo *undo, const struct arena *arena, uint32_t scope,
+                    const union name *name)
 {
-    if (arena->state->used == arena->capacity)
-        return NULL;
     struct arena_state *state = edit_state(undo, arena);
-    struct record *record = edit(undo, arena, state->free ? state->free : ++state->high);
+    uint32_t slot = state->free ? state->free : ++state->high;
+    struct record *record = edit(undo, arena, slot);
     state->free = record->next;
     state->used++;
     record->next = 0; /* the rest of a free record is zero already */
     record->serial = ++state->serial;
     record->scope = scope;
     record->name = *name;
-    return record;
+    return slot;
 }
 
 void arena_renew(struct undo *undo, const struct arena *arena, uint32_t slot)

@@ -84,9 +84,9 @@ int name_compare(const struct blobs *blobs, const union name *a, const union nam
 bool name_make(struct undo *undo, const struct blobs *blobs, qshm_bytes text, uint32_t spare,
                union name *name);
 
-/* A zeroed record, open for writing, that takes over the name's blob; or NULL if none is free. */
-void *arena_take(struct undo *undo, const struct arena *arena, uint32_t scope,
-                 const union name *name);
+/* The slot of a zeroed record that takes over the name's blob. One must be free. */
+uint32_t arena_take(struct undo *undo, const struct arena *arena, uint32_t scope,
+                    const union name *name);
 /* Gives a record the serial of a new one. */
 void arena_renew(struct undo *undo, const struct arena *arena, uint32_t slot);
 /* Frees a record that is not in the index, and drops its name. */

@@ -55,6 +55,26 @@ static inline const struct due_node *due_first_leaf(const struct due *due, uint3
     return node;
 }
 
+/* In a tree too large for the cache, the entry a few places after the first; else NULL. */
+static inline const struct due_entry *due_ahead(const struct due *due, uint32_t root,
+                                                unsigned places)
+{
+    const struct due_node *parent = &due->nodes[root];
+    if (parent->level < 2)
+        return NULL;
+    while (parent->level > 1)
+        parent = &due->nodes[parent->entries[parent->first].link];
+    const struct due_node *leaf = &due->nodes[parent->entries[parent->first].link];
+    unsigned at = leaf->first + places;
+    if (parent->first + 1 == parent->end)
+        return at < leaf->end ? &leaf->entries[at] : NULL;
+    const struct due_node *next = &due->nodes[parent->entries[parent->first + 1].link];
+    if (at >= leaf->end)
+        return &next->entries[next->first + at - leaf->end];
+    __builtin_prefetch((const char *)next + (leaf->end - at - 1) * 64);
+    return &leaf->entries[at];
+}
+
 /* `root` is a word in the segment, 0 for an empty tree. */
 void due_insert(struct undo *undo, const struct due *due, const uint32_t *root,
                 const struct due_entry *entry);

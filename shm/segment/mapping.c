@@ -225,7 +225,7 @@ void mapping_destroy(const char *name)
 }
 
 struct sharers {
-    char path[PATH_MAX];
+    const char *path;
     char *text;
     size_t size, used;
 };
@@ -242,13 +242,10 @@ static bool note_if_sharing(void *context, int pid, int directory, const char *e
     return true;
 }
 
-void processes_sharing(int fd, char *text, size_t size)
+void processes_using(const char *path, char *text, size_t size)
 {
-    struct sharers sharers = {.text = text, .size = size};
-    char link[32];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    if (readlink(link, sharers.path, sizeof sharers.path - 1) > 0)
-        each_descriptor(note_if_sharing, &sharers);
+    struct sharers sharers = {path, text, size, 0};
+    each_descriptor(note_if_sharing, &sharers);
     if (!sharers.used)
-        snprintf(text, size, "not visible from here");
+        snprintf(text, size, "none is visible but this one");
 }

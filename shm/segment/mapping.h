@@ -44,7 +44,7 @@ void mapping_close(struct mapping *mapping);
 /* Retires and unlinks a segment of ours, if there is one. */
 void mapping_destroy(const char *name);
 
-/* Writes, as "12, 34", the pids of the other processes that have the same file open as `fd`. */
-void processes_sharing(int fd, char *text, size_t size);
+/* Writes, as "12, 34", the pids of the other processes that have a file open. */
+void processes_using(const char *path, char *text, size_t size);
 
 #endif

@@ -1,0 +1,73 @@
+#include "store/extra.h"
+
+#include "store/event.h"
+#include "store/names.h"
+#include "store/state.h"
+#include "store/trigger.h"
+
+bool extra_fits(const struct txn *txn, bool owed)
+{
+    const qshm_store *store = txn->store;
+    const struct counts *counts = &store->header->counts;
+    uint64_t taken = (uint64_t)counts->triggers + counts->extras + txn_spare(txn, TAG_TRIGGER);
+    return taken < store->settings.triggers + (owed ? 2 : 1) * (uint64_t)store->run_capacity &&
+           store->arenas[TAG_TRIGGER].state->used < store->arenas[TAG_TRIGGER].capacity;
+}
+
+struct trigger *extra_make(struct txn *txn, const struct job *job, uint32_t group,
+                           const union name *name, uint32_t data, unsigned flags)
+{
+    qshm_store *store = txn->store;
+    uint32_t slot = arena_take(&txn->undo, &store->arenas[TAG_TRIGGER], group, name);
+    struct trigger *trigger = trigger_edit(txn, trigger_at(store, slot));
+    trigger->data = data;
+    trigger->priority = DEFAULT_PRIORITY;
+    trigger_join(txn, trigger, job, TRIGGER_EXTRA | flags);
+    return trigger;
+}
+
+static struct trigger *make_like(struct txn *txn, const struct job *job,
+                                 const struct record *origin, uint32_t data, struct extra extra)
+{
+    blob_share(&txn->undo, &txn->store->blobs, name_blob(&origin->name));
+    struct trigger *trigger =
+        extra_make(txn, job, origin->scope, &origin->name, data, TRIGGER_LIVE);
+    trigger->extra = extra;
+    trigger->extra.id = ++txn->totals->last_extra;
+    return trigger;
+}
+
+bool extra_add(struct txn *txn, const struct trigger *origin, struct extra extra, bool owed)
+{
+    qshm_store *store = txn->store;
+    if (!extra_fits(txn, owed)) {
+        struct skipped skipped = {1, extra.scheduled_ms, extra.scheduled_ms, false};
+        event_skip(txn, origin, &skipped, "the trigger arena had no room for another pending fire");
+        return false;
+    }
+    struct trigger *trigger = make_like(txn, job_at(store, origin->job), &origin->record,
+                                        blob_share(&txn->undo, &store->blobs, origin->data), extra);
+    trigger->priority = origin->priority;
+    trigger->flags |= origin->flags & TRIGGER_PAUSE_ASKED;
+    trigger_settle(txn, trigger, trigger->flags & TRIGGER_PAUSE_ASKED ? QSHM_PAUSED : QSHM_WAITING,
+                   NULL);
+    return true;
+}
+
+qshm_status extra_add_manual(struct txn *txn, const struct job *job, qshm_bytes data,
+                             uint64_t *ticket, qshm_error *err)
+{
+    uint32_t blob;
+    if (!extra_fits(txn, false))
+        return fail_full(txn->store, TAG_TRIGGER, err);
+    TRY(bytes_keep(txn, data, &blob, err));
+    struct extra extra = {.due_ms = txn->now_ms,
+                          .scheduled_ms = txn->now_ms,
+                          .attempt = 1,
+                          .cause = QSHM_CAUSE_MANUAL};
+    struct trigger *trigger = make_like(txn, job, &job->record, blob, extra);
+    *ticket = trigger->extra.ticket = trigger->extra.id;
+    trigger_settle(txn, trigger, QSHM_WAITING, NULL);
+    event_note(txn, QSHM_EVENT_SCHEDULED, QSHM_RUNS, job, NULL, "run now");
+    return QSHM_OK;
+}

@@ -1,0 +1,263 @@
+#include "store/trigger.h"
+
+#include "store/calendars.h"
+#include "store/event.h"
+#include "store/job.h"
+#include "store/names.h"
+#include "store/order.h"
+#include "store/state.h"
+
+const struct trigger *trigger_find(const qshm_store *store, const struct key *key)
+{
+    uint32_t slot = key_find(store, TAG_TRIGGER, key);
+    return slot ? trigger_at(store, slot) : NULL;
+}
+
+static uint32_t calendar_named(const qshm_store *store, qshm_bytes name)
+{
+    const struct named_calendar *calendar = calendar_find(store, name);
+    return calendar ? calendar_slot(store, calendar) : 0;
+}
+
+bool trigger_is_same(const qshm_store *store, const struct trigger *trigger,
+                     const struct trigger_draft *draft)
+{
+    uint32_t calendar = calendar_named(store, draft->calendar);
+    return same_but_for_source(store, trigger->plan, draft->plan, draft->source_length) &&
+           trigger->job == key_find(store, TAG_JOB, &draft->job) && trigger->calendar == calendar &&
+           !calendar == !draft->calendar.length && trigger->priority == draft->priority &&
+           trigger->declared_start_ms == draft->declared_start_ms &&
+           (trigger->flags & TRIGGER_FOLLOWS ||
+            trigger->progress.interval_ms == draft->progress.interval_ms) &&
+           blob_equals(&store->blobs, trigger->data, draft->data);
+}
+
+uint32_t followers_of(const qshm_store *store, const struct job *leader)
+{
+    uint32_t count = 0;
+    for (uint32_t slot = leader->first_follower; slot; count++)
+        slot = trigger_at(store, slot)->follows.next_follower;
+    return count;
+}
+
+qshm_status fail_followers(const struct key *leader, qshm_error *err)
+{
+    return fail(err, QSHM_EFULL,
+                "job \"" KEY_FORMAT "\" can have at most %d triggers that follow it\n"
+                "Let some follow one of the others instead.",
+                KEY_ARGUMENTS(leader), QSHM_FOLLOWERS_MAX);
+}
+
+static qshm_status follow(struct txn *txn, struct trigger *trigger, const struct key *key,
+                          qshm_error *err)
+{
+    const struct job *leader;
+    TRY(job_get(txn, key, &leader, err));
+    if (followers_of(txn->store, leader) >= QSHM_FOLLOWERS_MAX)
+        return fail_followers(key, err);
+    trigger->follows.leader = job_slot(txn->store, leader);
+    trigger->follows.next_follower = leader->first_follower;
+    job_edit(txn, leader)->first_follower = trigger_slot(txn->store, trigger);
+    return QSHM_OK;
+}
+
+static void unfollow(struct txn *txn, const struct trigger *trigger)
+{
+    const uint32_t *link = &job_at(txn->store, trigger->follows.leader)->first_follower;
+    while (trigger_at(txn->store, *link) != trigger)
+        link = &trigger_at(txn->store, *link)->follows.next_follower;
+    undo_set(&txn->undo, link, trigger->follows.next_follower);
+    txn_defer(txn, TAG_JOB, trigger->follows.leader);
+}
+
+static void count_member(struct txn *txn, const struct trigger *trigger, uint32_t change)
+{
+    const qshm_store *store = txn->store;
+    if (trigger->flags & TRIGGER_EXTRA) {
+        counts_edit(txn)->extras += change;
+        return;
+    }
+    counts_edit(txn)->triggers += change;
+    group_edit(txn, group_at(store, trigger->record.scope))->triggers += change;
+    job_edit(txn, job_at(store, trigger->job))->trigger_count += change;
+    if (trigger->calendar)
+        calendar_edit(txn, calendar_at(store, trigger->calendar))->triggers += change;
+}
+
+void trigger_join(struct txn *txn, struct trigger *trigger, const struct job *found, unsigned flags)
+{
+    const qshm_store *store = txn->store;
+    const struct arena *triggers = &store->arenas[TAG_TRIGGER];
+    uint32_t slot = trigger_slot(store, trigger);
+    struct group *group = group_edit(txn, group_at(store, trigger->record.scope));
+    struct job *job = job_edit(txn, found);
+    trigger->job = job_slot(store, job);
+    trigger->flags = (uint8_t)flags;
+    trigger->rank = order_rank(txn, trigger->record.scope, &trigger->record.name);
+    group->references++;
+    if (flags & TRIGGER_LIVE) {
+        list_add(&txn->undo, triggers, TRIGGER_IN_GROUP, &group->first_trigger, slot);
+        list_add(&txn->undo, triggers, TRIGGER_IN_JOB, &job->first_trigger, slot);
+        if (!(flags & TRIGGER_EXTRA))
+            job->flags &= ~JOB_BEREFT;
+        count_member(txn, trigger, 1);
+    }
+}
+
+qshm_status trigger_make(struct txn *txn, const struct trigger_draft *draft, struct trigger **made,
+                         qshm_error *err)
+{
+    const qshm_store *store = txn->store;
+    const struct job *job = job_find(store, &draft->job);
+    uint32_t calendar = calendar_named(store, draft->calendar), group, slot;
+    if (!job)
+        return fail_not_found("job", &draft->job, err);
+    if (draft->calendar.length && !calendar)
+        return fail_not_found("calendar", &(struct key){.name = draft->calendar}, err);
+    TRY(group_get(txn, draft->key.group, &group, err));
+    TRY(record_make(txn, TAG_TRIGGER, group, draft->key.name, &slot, err));
+    struct trigger *trigger = *made = trigger_edit(txn, trigger_at(store, slot));
+    trigger->progress = draft->progress;
+    trigger->declared_start_ms = draft->declared_start_ms;
+    trigger->priority = draft->priority;
+    trigger->calendar = (uint16_t)calendar;
+    trigger_join(txn, trigger, job, draft->flags);
+    TRY(bytes_keep(txn, draft->plan, &trigger->plan, err));
+    TRY(bytes_keep(txn, draft->data, &trigger->data, err));
+    return draft->flags & TRIGGER_FOLLOWS ? follow(txn, trigger, &draft->leader, err) : QSHM_OK;
+}
+
+/* A changed declaration carries on from where the old one stood, and repeats none of its times. */
+static enum search carry_on(const struct txn *txn, const struct trigger *old,
+                            const struct timeline *timeline, struct trigger *trigger,
+                            struct progress *progress)
+{
+    const struct progress *before = &old->progress;
+    qshm_kind kind = timeline->schedule->kind;
+    bool fires_once = kind == QSHM_BOOT || (kind == QSHM_SIMPLE && !progress->interval_ms);
+    bool same_origin = kind == plan_of(txn->store, old)->schedule.kind &&
+                       !progress->interval_ms == !before->interval_ms &&
+                       trigger->declared_start_ms == old->declared_start_ms;
+    progress->previous_ms = before->previous_ms;
+    if (same_origin) {
+        progress->start_ms = before->start_ms;
+        progress->times_fired = before->times_fired;
+    }
+    bool is_due = before->next_ms && before->next_ms <= txn->now_ms && !before->searching &&
+                  old->state < QSHM_COMPLETE;
+    if (is_due && (same_origin || !fires_once)) {
+        progress->next_ms = before->next_ms;
+        trigger->flags |= TRIGGER_OFF_GRID;
+        return SEARCH_FOUND;
+    }
+    int64_t after_ms = fires_once ? 0 : txn->now_ms - 1;
+    return progress_seek(progress, timeline,
+                         after_ms > before->previous_ms ? after_ms : before->previous_ms);
+}
+
+qshm_status trigger_put(struct txn *txn, const struct trigger_draft *draft,
+                        const struct trigger *replaced, qshm_error *err)
+{
+    const qshm_store *store = txn->store;
+    const struct trigger *old = trigger_find(store, &draft->key);
+    struct trigger before = old ? *old : (struct trigger){0}, *trigger;
+    bool carries_on = old && draft->flags & TRIGGER_DECLARED;
+    if (replaced && replaced != old)
+        trigger_remove(txn, replaced);
+    if (old)
+        trigger_discard(txn, old);
+    TRY(trigger_make(txn, draft, &trigger, err));
+
+    const struct group *group = group_at(store, trigger->record.scope);
+    if (store->header->counts.all_paused && !carries_on)
+        group_edit(txn, group)->marks |= MARK_TRIGGERS;
+    bool paused =
+        carries_on ? before.flags & TRIGGER_PAUSE_ASKED : trigger_is_marked(store, trigger);
+    trigger->flags |= paused ? TRIGGER_PAUSE_ASKED : 0;
+
+    struct progress progress = trigger->progress;
+    enum search result = SEARCH_FOUND;
+    if (!(trigger->flags & TRIGGER_FOLLOWS)) {
+        struct timeline_room room;
+        const struct timeline *timeline = timeline_of(store, trigger, &room);
+        result = carries_on ? carry_on(txn, &before, timeline, trigger, &progress)
+                            : progress_seek(&progress, timeline, 0);
+    }
+    trigger_advance(txn, trigger, paused ? QSHM_PAUSED : QSHM_WAITING, &progress, result);
+    event_note(txn, QSHM_EVENT_SCHEDULED, QSHM_TRIGGERS, NULL, trigger, NULL);
+    if (result == SEARCH_ENDED)
+        trigger_finish(txn, trigger);
+    return QSHM_OK;
+}
+
+uint32_t walk_next_trigger(const qshm_store *store, const struct walk *walk)
+{
+    const struct arena *triggers = &store->arenas[TAG_TRIGGER];
+    const struct trigger *trigger = trigger_at(store, walk->trigger);
+    if (walk->by_job)
+        return list_next(triggers, TRIGGER_IN_JOB, job_at(store, trigger->job)->first_trigger,
+                         walk->trigger);
+    return list_next(triggers, TRIGGER_IN_GROUP,
+                     group_at(store, trigger->record.scope)->first_trigger, walk->trigger);
+}
+
+void trigger_discard(struct txn *txn, const struct trigger *found)
+{
+    qshm_store *store = txn->store;
+    const struct arena *triggers = &store->arenas[TAG_TRIGGER];
+    uint32_t slot = trigger_slot(store, found);
+    struct trigger *trigger = trigger_edit(txn, found);
+    struct group *group = group_edit(txn, group_at(store, trigger->record.scope));
+    struct job *job = job_edit(txn, job_at(store, trigger->job));
+    trigger_settle(txn, trigger, 0, NULL);
+
+    const struct walk *walk = &store->header->bulk.walk;
+    if (walk->trigger == slot)
+        bulk_edit(txn)->walk.trigger = walk_next_trigger(store, walk);
+    list_remove(&txn->undo, triggers, TRIGGER_IN_GROUP, &group->first_trigger, slot);
+    list_remove(&txn->undo, triggers, TRIGGER_IN_JOB, &job->first_trigger, slot);
+    count_member(txn, trigger, -1u);
+    if (!(trigger->flags & TRIGGER_EXTRA))
+        index_remove(&txn->undo, triggers, slot);
+    if (trigger->flags & TRIGGER_FOLLOWS)
+        unfollow(txn, trigger);
+    trigger->flags &= ~TRIGGER_LIVE;
+    trigger->calendar = 0;
+    txn_defer(txn, TAG_TRIGGER, slot);
+    txn->steps += (uint32_t)(blob_length(&store->blobs, trigger->data) / 512);
+
+    if (!job->trigger_count && !(trigger->flags & TRIGGER_EXTRA) && !(job->flags & JOB_DURABLE))
+        job->flags |= JOB_BEREFT;
+    if (job->flags & JOB_BEREFT)
+        txn_defer(txn, TAG_JOB, trigger->job);
+}
+
+void trigger_remove(struct txn *txn, const struct trigger *trigger)
+{
+    if (!(trigger->flags & TRIGGER_EXTRA))
+        event_note(txn, QSHM_EVENT_REMOVED, QSHM_TRIGGERS, NULL, trigger, NULL);
+    trigger_discard(txn, trigger);
+}
+
+void trigger_finish(struct txn *txn, const struct trigger *trigger)
+{
+    if (!(trigger->flags & (TRIGGER_DECLARED | TRIGGER_AT_BOOT)))
+        trigger_remove(txn, trigger);
+}
+
+void trigger_free_if_unused(struct txn *txn, uint32_t slot)
+{
+    qshm_store *store = txn->store;
+    const struct trigger *trigger = trigger_at(store, slot);
+    uint32_t group = trigger->record.scope;
+    if (!trigger->record.serial || trigger->flags & TRIGGER_LIVE)
+        return;
+    EACH_RUN_OF (run, store, job_at(store, trigger->job))
+        if (store->runs[run].trigger == slot)
+            return;
+    blob_drop(&txn->undo, &store->blobs, trigger->plan);
+    blob_drop(&txn->undo, &store->blobs, trigger->data);
+    arena_free(&txn->undo, &store->arenas[TAG_TRIGGER], slot);
+    group_edit(txn, group_at(store, group))->references--;
+    group_free_if_unused(txn, group);
+}

@@ -1,0 +1,34 @@
+/* trigger.h - the life of a trigger's record. */
+#ifndef QSHM_STORE_TRIGGER_H
+#define QSHM_STORE_TRIGGER_H
+
+#include "store/draft.h"
+#include "store/txn.h"
+
+const struct trigger *trigger_find(const qshm_store *store, const struct key *key);
+/* Whether the draft says the same, whatever its source. */
+bool trigger_is_same(const qshm_store *store, const struct trigger *trigger,
+                     const struct trigger_draft *draft);
+uint32_t followers_of(const qshm_store *store, const struct job *leader);
+qshm_status fail_followers(const struct key *leader, qshm_error *err);
+
+/* Gives a new record, which has its name, to its group and to `job`. It has no state yet. */
+void trigger_join(struct txn *txn, struct trigger *trigger, const struct job *job, unsigned flags);
+/* Makes a record from a draft whose key is free. It has no state yet. */
+qshm_status trigger_make(struct txn *txn, const struct trigger_draft *draft,
+                         struct trigger **trigger, qshm_error *err);
+/* Stores and starts a trigger, in place of the one with its key, and of `replaced` (may be NULL).
+ */
+qshm_status trigger_put(struct txn *txn, const struct trigger_draft *draft,
+                        const struct trigger *replaced, qshm_error *err);
+uint32_t walk_next_trigger(const qshm_store *store, const struct walk *walk);
+/* The first is silent. */
+void trigger_discard(struct txn *txn, const struct trigger *trigger);
+void trigger_remove(struct txn *txn, const struct trigger *trigger);
+/* For one that has no fire left: removes it, unless it must be remembered. */
+void trigger_finish(struct txn *txn, const struct trigger *trigger);
+
+/* For the end of the hold. */
+void trigger_free_if_unused(struct txn *txn, uint32_t slot);
+
+#endif
