@@ -30,7 +30,7 @@ struct journal_options {
 struct journal_record {
     unsigned table;
     qshm_bytes key;
-    qshm_bytes value; /* one well-formed MessagePack value */
+    qshm_bytes value; /* as it was put; the checksum has passed, but nothing has parsed it */
 };
 
 typedef qshm_status journal_visit_fn(void *context, const struct journal_record *record,
@@ -55,6 +55,7 @@ void journal_close(struct journal *journal);
 struct journal_frame {
     struct journal_shared *shared;
     uint64_t start, at, limit;
+    uint32_t count;
     bool overflowed; /* past JOURNAL_FRAME_MAX, or out of room in the ring */
 };
 
@@ -66,7 +67,8 @@ void journal_delete(struct journal_frame *frame, unsigned table, qshm_bytes key)
 /* Adds to the log. `order` rises from entry to entry. */
 void journal_log(struct journal_frame *frame, qshm_bytes key, uint64_t order, int64_t time_ms,
                  qshm_bytes value);
-/* The new head, which is the old one for an empty frame. Abandoning a frame needs no call. */
+/* The new head, which is the old one for an empty or overflowed frame. Abandoning a frame needs no
+ * call. */
 uint64_t journal_frame_end(struct journal_frame *frame);
 /* Lets flushers see the frames before `head`, once they are committed. Safe to repeat. */
 void journal_publish(struct journal *journal, uint64_t head);
@@ -79,8 +81,6 @@ void journal_publish(struct journal *journal, uint64_t head);
 qshm_status journal_flush(struct journal *journal, uint64_t position, qshm_error *err);
 /* The errno of the failure that has not healed yet, or 0. One load from memory. */
 int journal_failure(const struct journal *journal);
-/* The pid of the process that is flushing, or 0. */
-int32_t journal_holder(const struct journal *journal);
 
 enum journal_need { JOURNAL_LEAN, JOURNAL_COMPACT_IF_IDLE, JOURNAL_COMPACT_NOW };
 

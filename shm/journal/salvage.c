@@ -1,0 +1,221 @@
+/* salvage.c - makes a new snapshot of every frame that still passes its checksum, wherever it is.
+ * Invariant: the originals have their second name, on disk, before the snapshot is replaced. */
+#include "journal/disk.h"
+#include "journal/image.h"
+#include "journal/merge.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct salvage {
+    const struct journal_options *options;
+    qshm_note_fn *report;
+    void *context;
+    struct vector files; /* of struct reader: the snapshot, then journals, oldest first */
+    struct merge merge;
+    struct vector log;
+    uint32_t salt;
+    uint64_t sequence; /* of the next journal frame, or 0 if that is unknown */
+};
+
+__attribute__((format(printf, 2, 3))) static void tell(const struct salvage *salvage,
+                                                       const char *format, ...)
+{
+    char text[PATH_MAX + 256];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    if (salvage->report)
+        salvage->report(salvage->context, text);
+}
+
+static bool has_header(const struct reader *file)
+{
+    return file->header.version;
+}
+
+static qshm_status add_file(struct salvage *salvage, const char *name, enum file_kind kind,
+                            qshm_error *err)
+{
+    struct reader file;
+    qshm_error cause;
+    qshm_status status = reader_open(&file, salvage->options, name, kind, &cause);
+    file.header.kind = kind;
+    if (status == QSHM_NONE) {
+        const struct reader *first = salvage->files.items;
+        if (!first || !has_header(first) || first->header.generation != STANDALONE)
+            tell(salvage, "%s/%s is missing: what it held is lost", salvage->options->dir, name);
+        return QSHM_OK;
+    }
+    if (status == QSHM_ECORRUPT)
+        tell(salvage, "%s", cause.message);
+    if (status == QSHM_OK || status == QSHM_ECORRUPT)
+        status = vector_push(&salvage->files, &file, sizeof file, err);
+    else
+        error_set(err, status, "%s\n%s", cause.message, cause.hint);
+    if (status != QSHM_OK)
+        reader_close(&file);
+    return status;
+}
+
+static qshm_status open_files(struct salvage *salvage, qshm_error *err)
+{
+    TRY(add_file(salvage, SNAPSHOT_NAME, FILE_SNAPSHOT, err));
+    struct vector sealed = {0};
+    qshm_status status = fileset_list_sealed(salvage->options, &sealed, err);
+    for (size_t i = 0; status == QSHM_OK && i < sealed.count; i++) {
+        char name[FILE_NAME_BYTES];
+        sealed_name(((const uint64_t *)sealed.items)[i], name);
+        status = add_file(salvage, name, FILE_JOURNAL, err);
+    }
+    free(sealed.items);
+    TRY(status);
+    return add_file(salvage, JOURNAL_NAME, FILE_JOURNAL, err);
+}
+
+static void tell_lost(const struct salvage *salvage, const struct reader *file, size_t offset,
+                      uint64_t count)
+{
+    tell(salvage, "%s/%s: %llu %s lost at offset %zu", file->dir, file->name,
+         (unsigned long long)count,
+         file->header.kind == FILE_SNAPSHOT ? "bytes of records are" : "changes are", offset);
+}
+
+/* Whether the frame is one that we have not had; a sealed file may repeat some. */
+static bool is_next(struct salvage *salvage, const struct reader *file, size_t offset,
+                    const struct frame *frame)
+{
+    if (frame->sequence < salvage->sequence)
+        return false;
+    if (salvage->sequence && frame->sequence > salvage->sequence)
+        tell_lost(salvage, file, offset, frame->sequence - salvage->sequence);
+    salvage->sequence = frame->sequence + 1;
+    return true;
+}
+
+static qshm_status scan(struct salvage *salvage, const struct reader *file, qshm_error *err)
+{
+    bool is_snapshot = file->header.kind == FILE_SNAPSHOT;
+    size_t expected = is_snapshot ? HEADER_BYTES : JOURNAL_START;
+    struct frame frame;
+    for (size_t offset = expected; reader_search(file, salvage->salt, &offset, &frame);
+         expected = offset += frame.size) {
+        if (is_snapshot && offset > expected)
+            tell_lost(salvage, file, expected, offset - expected);
+        if (frame.flags == FRAME_FILTER ||
+            (!is_snapshot && !is_next(salvage, file, expected, &frame)))
+            continue;
+        qshm_status status = reader_visit(file, &frame, merge_add, &salvage->merge, NULL);
+        if (status == QSHM_ECORRUPT)
+            tell(salvage, "%s/%s: malformed records are lost at offset %zu", file->dir, file->name,
+                 offset);
+        else if (status != QSHM_OK)
+            return fail_memory(err);
+    }
+    size_t size = has_header(file) ? file->header.size : file->size;
+    if (is_snapshot && size > expected)
+        tell_lost(salvage, file, expected, size - expected);
+    if (salvage->sequence && file->mark > salvage->sequence) {
+        tell_lost(salvage, file, expected, file->mark - salvage->sequence);
+        salvage->sequence = file->mark;
+    }
+    return QSHM_OK;
+}
+
+static qshm_status scan_files(struct salvage *salvage, qshm_error *err)
+{
+    const struct reader *files = salvage->files.items;
+    size_t count = salvage->files.count;
+    for (size_t i = count; i--;) /* the oldest good header has the say */
+        if (has_header(&files[i]))
+            salvage->salt = files[i].header.salt;
+    if (has_header(files)) {
+        salvage->sequence = files->header.sequence;
+        if (files->header.kind == FILE_SNAPSHOT && files->header.generation == STANDALONE)
+            count = 1;
+    }
+    for (size_t i = 0; i < count; i++)
+        TRY(scan(salvage, &files[i], err));
+    return QSHM_OK;
+}
+
+static qshm_status keep_originals(const struct salvage *salvage, qshm_error *err)
+{
+    const struct journal_options *options = salvage->options;
+    char dir[FILE_NAME_BYTES], path[2 * FILE_NAME_BYTES];
+    unsigned number = 0;
+    bool made;
+    do {
+        snprintf(dir, sizeof dir, "damaged.%u", ++number);
+        made = !mkdirat(options->dir_fd, dir, 0700);
+    } while (!made && errno == EEXIST);
+    int fd = made ? openat(options->dir_fd, dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    bool kept = fd >= 0;
+    const struct reader *files = salvage->files.items;
+    for (size_t i = 0; kept && i < salvage->files.count; i++) {
+        snprintf(path, sizeof path, "%s/%s", dir, files[i].name);
+        kept = disk_link(options->dir_fd, files[i].name, path);
+    }
+    qshm_status status = QSHM_OK;
+    if (kept && disk_sync_dir(fd) && disk_sync_dir(options->dir_fd))
+        tell(salvage, "the original files are kept in %s/%s", options->dir, dir);
+    else
+        status = fail_errno(err, "could not keep the original files in %s/%s", options->dir, dir);
+    if (fd >= 0)
+        close(fd);
+    return status;
+}
+
+/* A stale journal beside a snapshot without a header repeats entries that the snapshot has. */
+static qshm_status write_log(const struct salvage *salvage, struct journal_image *image,
+                             qshm_error *err)
+{
+    uint64_t next_order = 0;
+    for (size_t i = 0; i < salvage->log.count; i++) {
+        struct change change;
+        qshm_bytes encoded = ((const qshm_bytes *)salvage->log.items)[i];
+        if (change_decode(&encoded, &change) && change.order >= next_order) {
+            next_order = change.order + 1;
+            TRY(image_add(image, &change, err));
+        }
+    }
+    return QSHM_OK;
+}
+
+static qshm_status replace_files(struct salvage *salvage, qshm_error *err)
+{
+    TRY(open_files(salvage, err));
+    if (!salvage->files.count)
+        return QSHM_OK;
+    TRY(scan_files(salvage, err));
+    struct journal_image *image;
+    TRY(image_begin_snapshot(salvage->options, NULL, &image, err));
+    salvage->merge.context = image;
+    qshm_status status = merge_finish(&salvage->merge, NULL, err);
+    if (status == QSHM_OK)
+        status = write_log(salvage, image, err);
+    if (status == QSHM_OK)
+        status = keep_originals(salvage, err);
+    TRY(image_finish(image, status, NULL, err));
+    return fileset_remove_journals(salvage->options, err);
+}
+
+qshm_status journal_salvage(const struct journal_options *options, qshm_note_fn *report,
+                            void *context, qshm_error *err)
+{
+    struct salvage salvage = {.options = options, .report = report, .context = context};
+    salvage.merge = (struct merge){.visit = image_add, .log = &salvage.log};
+    qshm_status status = replace_files(&salvage, err);
+    merge_free(&salvage.merge);
+    free(salvage.log.items);
+    for (size_t i = 0; i < salvage.files.count; i++)
+        reader_close((struct reader *)salvage.files.items + i);
+    free(salvage.files.items);
+    return status;
+}
