@@ -40,6 +40,11 @@ int journal_failure(const struct journal *journal)
     return atomic_load_explicit(&journal->shared->failure, memory_order_relaxed);
 }
 
+int32_t journal_holder(const struct journal *journal)
+{
+    return mutex_holder(&journal->shared->flush_lock);
+}
+
 static qshm_status in_doubt(const struct journal *journal, int cause, qshm_error *err)
 {
     return fail(err, QSHM_EDOUBT,
@@ -125,7 +130,7 @@ static qshm_status write_published(struct journal *journal, qshm_error *err)
         return ring_is_damaged(err);
     if (!active_append(journal, journal->staging, batch.length, batch.frames))
         return record_failure(journal, err);
-    shared->debt += batch.length + batch.deleted_bytes;
+    shared->debt += batch.length + DEBT_PER_DELETED_BYTE * batch.deleted_bytes;
     return QSHM_OK;
 }
 

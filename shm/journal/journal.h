@@ -81,6 +81,8 @@ void journal_publish(struct journal *journal, uint64_t head);
 qshm_status journal_flush(struct journal *journal, uint64_t position, qshm_error *err);
 /* The errno of the failure that has not healed yet, or 0. One load from memory. */
 int journal_failure(const struct journal *journal);
+/* The pid of the process that is flushing, or 0. */
+int32_t journal_holder(const struct journal *journal);
 
 enum journal_need { JOURNAL_LEAN, JOURNAL_COMPACT_IF_IDLE, JOURNAL_COMPACT_NOW };
 

@@ -124,7 +124,7 @@ static qshm_status prepare(const struct journal_options *options, struct fileset
     }
     shared->snapshot_bytes = set->snapshot.size;
     if (live_bytes < set->snapshot.size)
-        shared->debt += set->snapshot.size - live_bytes;
+        shared->debt += DEBT_PER_DELETED_BYTE * (set->snapshot.size - live_bytes);
     return QSHM_OK;
 }
 

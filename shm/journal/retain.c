@@ -40,6 +40,7 @@ struct class
     struct log_key *keys;
     size_t count;
     uint64_t bytes;
+    uint32_t newest;
 };
 
 static bool is_digit(uint8_t byte)
@@ -132,21 +133,37 @@ static int by_class(const void *one, const void *other)
     return compare(a->class[level], b -> class[level]);
 }
 
-/* Where shares are too small for one entry, they add up for those who come later: the newer. */
 static int by_need(const void *one, const void *other)
 {
-    const struct class *a = one, *b = other;
-    return a->bytes != b->bytes ? compare(a->bytes, b->bytes)
-                                : compare(a->keys->newest, b->keys->newest);
+    return compare(((const struct class *)one)->bytes, ((const struct class *)other)->bytes);
 }
 
-static void keep_newest(struct retention *retention, const struct log_key *key, uint64_t *budget)
+static int newest_first(const void *one, const void *other)
 {
-    for (uint32_t number = key->newest; number && retention->log[number - 1].length <= *budget;
-         number = retention->entries[number - 1].older) {
-        *budget -= retention->log[number - 1].length;
-        retention->entries[number - 1].kept = true;
+    return compare(((const struct class *)other)->newest, ((const struct class *)one)->newest);
+}
+
+static bool keep(struct retention *retention, uint32_t number, uint64_t *budget)
+{
+    if (!number || retention->log[number - 1].length > *budget)
+        return false;
+    *budget -= retention->log[number - 1].length;
+    retention->entries[number - 1].kept = true;
+    return true;
+}
+
+static size_t divide(const struct class *whole, enum level level, struct class *classes)
+{
+    size_t count = 0;
+    for (struct log_key *key = whole->keys; key < whole->keys + whole->count; key++) {
+        if (!count || key->class[level] != key[-1].class[level])
+            classes[count++] = (struct class){.keys = key};
+        struct class *class = &classes[count - 1];
+        class->count++;
+        class->bytes += key->bytes;
+        class->newest = key->newest > class->newest ? key->newest : class->newest;
     }
+    return count;
 }
 
 /* Spends of `*budget` on keys that are alike above `level`. `classes` has room for as many classes
@@ -156,20 +173,27 @@ static void share(struct retention *retention, const struct class *whole, enum l
 {
     if (whole->count == 1 || whole->bytes <= *budget || level == LEVELS) {
         for (size_t i = 0; i < whole->count; i++)
-            keep_newest(retention, &whole->keys[i], budget);
+            for (uint32_t number = whole->keys[i].newest; keep(retention, number, budget);)
+                number = retention->entries[number - 1].older;
         return;
     }
-    size_t count = 0;
-    for (struct log_key *key = whole->keys; key < whole->keys + whole->count; key++) {
-        if (!count || key->class[level] != key[-1].class[level])
-            classes[count++] = (struct class){.keys = key};
-        classes[count - 1].count++;
-        classes[count - 1].bytes += key->bytes;
+    size_t count = divide(whole, level, classes);
+    uint64_t one_entry_each = 0;
+    for (size_t i = 0; i < count; i++)
+        one_entry_each += retention->log[classes[i].newest - 1].length;
+    if (one_entry_each > *budget) {
+        qsort(classes, count, sizeof *classes, newest_first);
+        for (size_t i = 0; i < count; i++)
+            keep(retention, classes[i].newest, budget);
+        return;
     }
+    /* Each class is sure of its newest entry, however large, and the rest is shared. */
+    *budget -= one_entry_each;
     qsort(classes, count, sizeof *classes, by_need);
     for (size_t i = 0; i < count; i++) {
         uint64_t portion = *budget / (count - i);
         *budget -= portion;
+        portion += retention->log[classes[i].newest - 1].length;
         share(retention, &classes[i], level + 1, classes + count, &portion);
         *budget += portion;
     }
@@ -185,7 +209,8 @@ static qshm_status cut_to_budget(struct retention *retention, uint32_t count, ui
     qshm_status status = slots ? chain_by_key(retention, count, slots, slot_count - 1, now_ms, err)
                                : fail_memory(err);
     free(slots);
-    struct class all = {retention->keys.items, retention->keys.count, bytes};
+    struct class all = {
+        .keys = retention->keys.items, .count = retention->keys.count, .bytes = bytes};
     if (status != QSHM_OK || !all.count)
         return status;
     struct class *classes = calloc(all.count, LEVELS * sizeof *classes);

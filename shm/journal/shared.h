@@ -11,6 +11,7 @@
 #include <sys/types.h>
 
 #define JOURNAL_FILTER_BYTES (16 << 10)
+#define DEBT_PER_DELETED_BYTE 2 /* it is a byte more of waste, and a byte less to rewrite */
 
 /* The end of what has been flushed. */
 struct journal_tail {
