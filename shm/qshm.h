@@ -208,7 +208,7 @@ typedef struct qshm_trigger {
     int64_t interval_ms; /* a simple trigger without one fires once */
     int64_t count;       /* fires in all: Quartz's repeat count plus one (no limit) */
     int64_t every;
-    int64_t from_ms, to_ms;       /* after local midnight, inclusive (both 0: the whole day) */
+    int64_t from_ms, to_ms;       /* after local midnight, inclusive (the whole day) */
     int64_t misfire_threshold_ms; /* 5 s */
     int64_t jitter_ms;            /* each fire is delayed by up to this */
     qshm_bytes data;              /* a MessagePack map, laid over the job's */
@@ -218,7 +218,8 @@ typedef struct qshm_trigger {
     qshm_misfire misfire;
     int32_t priority;  /* -32768 to 32767; higher goes first (5) */
     bool priority_set; /* take a priority of 0 as 0 */
-    bool reserved[3];
+    bool to_set;       /* take a to_ms of 0 as the start of the day, not its end */
+    bool reserved[2];
 } qshm_trigger;
 
 typedef enum qshm_calendar_kind {

@@ -137,6 +137,13 @@ static qshm_status fill(qshm_store *store, const struct origin *origin, bool sha
     else if (status == QSHM_OK && store->settings.durability == QSHM_SYNC)
         status = journal_load(&store->files, shared ? store->journal_shared : NULL, loader_visit,
                               &loader, err);
+    if (status == QSHM_OK && !loader.records && store->settings.durability == QSHM_SYNC &&
+        !origin->may_be_empty)
+        status =
+            fail(err, QSHM_ECORRUPT,
+                 "the snapshot and the journal are missing from %s\n"
+                 "Restore a backup, or start again from nothing with \"qctl check --salvage\".",
+                 store->dir);
     TRY(loader_end(&loader, status, err));
     if (shared)
         TRY(store_open_journal(store, err));

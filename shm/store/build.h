@@ -8,6 +8,7 @@
 struct origin {
     int image_dir_fd;
     const char *image;
+    bool may_be_empty;             /* else a durable store whose files are all gone is refused */
     const qshm_store *predecessor; /* whose recent events to keep, or NULL */
 };
 

@@ -1,5 +1,7 @@
 #include "store/codec.h"
 
+#include "base/packed.h"
+
 #define NESTING_MAX (QSHM_CHAIN_MAX + 1)
 
 enum field_type { FLAG, UINT32, INT32, INT64, UINT64, TEXT, TEXTS, BYTES, DATES, NESTED };
@@ -60,6 +62,7 @@ static const struct field trigger_fields[] = {
     [18] = FIELD(misfire, UINT32),   [19] = FIELD(misfire_threshold_ms, INT64),
     [20] = FIELD(jitter_ms, INT64),  [21] = FIELD(data, BYTES),
     [22] = FIELD(priority, INT32),   [23] = FIELD(priority_set, FLAG),
+    [24] = FIELD(to_set, FLAG),
 };
 static const struct shape trigger_shape = SHAPE(trigger_fields, true);
 #undef RECORD
@@ -410,7 +413,8 @@ qshm_status codec_unpack(qshm_bytes packed, const struct shape *shape, void *rec
                          msgpack_zone *zone, qshm_error *err)
 {
     msgpack_object object = {.type = MSGPACK_OBJECT_NIL};
-    msgpack_unpack(packed.bytes, packed.length, NULL, zone, &object);
+    if (packed.length && packed_length(packed.bytes, packed.length) == packed.length)
+        msgpack_unpack(packed.bytes, packed.length, NULL, zone, &object);
     if (!unpack_record(&object, shape, record, zone, 0))
         return fail(err, QSHM_ECORRUPT, "a stored record has a field that makes no sense");
     return QSHM_OK;

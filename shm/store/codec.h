@@ -112,7 +112,7 @@ extern const struct shape request_shape, settings_shape, totals_shape, number_sh
     stored_calendar_shape, job_state_shape, trigger_state_shape, fire_shape, event_shape;
 
 void codec_pack(msgpack_packer *packer, const struct shape *shape, const void *record);
-/* `packed` must be well-formed. Strings go to `zone`; bytes point into `packed`. */
+/* Takes any bytes. Strings go to `zone`; bytes point into `packed`. */
 qshm_status codec_unpack(qshm_bytes packed, const struct shape *shape, void *record,
                          msgpack_zone *zone, qshm_error *err);
 

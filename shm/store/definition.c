@@ -186,6 +186,7 @@ bool trigger_unpack(const struct trigger *record, qshm_bytes plan_bytes, qshm_tr
         trigger->weekdays = schedule->daily_interval.weekdays;
         trigger->from_ms = schedule->daily_interval.from_ms;
         trigger->to_ms = schedule->daily_interval.to_ms;
+        trigger->to_set = true;
     }
     *zone = plan.zone;
     *source = take_text(&reader);

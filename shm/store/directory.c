@@ -83,17 +83,11 @@ static qshm_status make_directories(const char *dir, qshm_error *err)
     return QSHM_OK;
 }
 
-static bool is_of_journal(const char *name)
-{
-    return !strncmp(name, "journal", 7) || !strncmp(name, "snapshot", 8) ||
-           !strncmp(name, "history", 7);
-}
-
 /* A store may share its directory with other files. */
 static bool is_of_store(const char *name)
 {
-    static const char *const stems[] = {"settings", "segment", "lock",   "guards",
-                                        "staged",   "wake",    "resized"};
+    static const char *const stems[] = {"settings", "segment", "lock",     "guards", "staged",
+                                        "wake",     "resized", "snapshot", "journal"};
     for (size_t i = 0; i < sizeof stems / sizeof *stems; i++) {
         size_t length = strlen(stems[i]);
         const char *rest = name + length;
@@ -153,7 +147,7 @@ static qshm_status check_entry(const qshm_store *store, int dir_fd, const char *
                                qshm_error *err)
 {
     struct stat status;
-    if ((is_of_store(name) || is_of_journal(name) || !strcmp(name, LOGS_DIR)) &&
+    if ((is_of_store(name) || !strcmp(name, LOGS_DIR)) &&
         !fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW))
         return check_private(store, name, &status, err);
     return QSHM_OK;
@@ -194,7 +188,7 @@ static qshm_status refuse_foreign(const qshm_store *store, int dir_fd, const cha
                                   qshm_error *err)
 {
     (void)store, (void)dir_fd, (void)err;
-    return is_of_store(name) || is_of_journal(name) ? QSHM_OK : QSHM_NONE;
+    return is_of_store(name) ? QSHM_OK : QSHM_NONE;
 }
 
 qshm_status directory_claim(const qshm_store *store, qshm_error *err)
@@ -202,7 +196,7 @@ qshm_status directory_claim(const qshm_store *store, qshm_error *err)
     if (!faccessat(store->dir_fd, LOGS_DIR, F_OK, AT_EACCESS))
         return fail(err, QSHM_EINVAL,
                     "%s has a \"" LOGS_DIR "\" of its own, which a store there would take "
-                                           "over\nGive the store an empty directory.",
+                    "over\nGive the store an empty directory.",
                     store->dir);
     /* A directory that also serves others keeps its mode; the store's files are private anyway. */
     if (each_entry(store, ".", refuse_foreign, NULL) == QSHM_OK)
@@ -368,8 +362,9 @@ qshm_status segment_name_make(const qshm_store *store, char name[MAPPING_NAME_BY
 void segment_discard(const qshm_store *store, const char *file)
 {
     char name[MAPPING_NAME_BYTES];
-    if (segment_name_read(store, file, name))
-        mapping_destroy(name);
+    if (!segment_name_read(store, file, name))
+        return;
+    mapping_destroy(name);
     KILLPOINT();
     unlinkat(store->dir_fd, file, 0);
 }

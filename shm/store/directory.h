@@ -18,7 +18,7 @@ qshm_status fail_no_store(const char *dir, qshm_error *err);
 qshm_status directory_open(qshm_store *store, const char *dir, bool create, qshm_error *err);
 /* Makes ready a directory that is about to become a store. */
 qshm_status directory_claim(const qshm_store *store, qshm_error *err);
-/* Removes the store's files, but for the journal's, and the directory if that empties it. */
+/* Removes the store's files, and the directory if that empties it. */
 void directory_erase(const qshm_store *store);
 
 /* QSHM_NONE if there is no such file. */

@@ -2,7 +2,6 @@
  * and it has told of the loss. */
 #include "store/load.h"
 
-#include "base/packed.h"
 #include "store/calendars.h"
 #include "store/data.h"
 #include "store/extra.h"
@@ -114,8 +113,7 @@ static qshm_status load_calendar(struct loader *loader, struct loaded *loaded, q
     qshm_bytes packed = loaded->calendar.definition, source = loaded->calendar.source;
     struct request request;
     struct calendar_draft draft;
-    if (!packed.length || packed_length(packed.bytes, packed.length) != packed.length ||
-        source.length > QSHM_TEXT_MAX)
+    if (source.length > QSHM_TEXT_MAX)
         return fail_senseless(err);
     TRY(codec_unpack(packed, &request_shape, &request, loader->zone, err));
     if (!request.calendar)
@@ -413,7 +411,7 @@ qshm_status loader_visit(void *context, const struct journal_record *record, qsh
     const qshm_options *options = &loader->store->options;
     struct loaded loaded;
     TRY(keep_holding(loader, err));
-    if (options->progress && ++loader->records % PROGRESS_EVERY == 0)
+    if (++loader->records % PROGRESS_EVERY == 0 && options->progress)
         options->progress(options->context, record->table, TABLE_COUNT);
     qshm_status status = load(loader, record, &loaded, err);
     if (status == QSHM_OK || status == QSHM_EFULL || status == QSHM_ESYSTEM)

@@ -119,12 +119,19 @@ static qshm_status create(qshm_store *store, qshm_error *err)
 {
     TRY(settings_choose(&store->options, NULL, &store->settings, err));
     TRY(directory_claim(store, err));
-    TRY(segment_build(store, &(struct origin){0}, err));
-    qshm_status status = settings_write(store, err);
-    if (status != QSHM_OK)
-        segment_discard(store, NEW_SEGMENT_FILE);
-    store->created = true;
-    return status == QSHM_OK ? segment_publish(store, err) : status;
+    bool had_files = !faccessat(store->dir_fd, "snapshot", F_OK, AT_EACCESS);
+    qshm_status status = segment_build(store, &(struct origin){.may_be_empty = true}, err);
+    if (status == QSHM_OK)
+        status = store_flush(store, err) == QSHM_OK ? settings_write(store, err)
+                                                    : error_recode(err, QSHM_ESYSTEM);
+    store->created = status == QSHM_OK;
+    if (store->created)
+        return segment_publish(store, err);
+    store_unbind(store);
+    segment_discard(store, NEW_SEGMENT_FILE);
+    if (!had_files)
+        directory_erase(store);
+    return status;
 }
 
 qshm_status store_attach_alone(qshm_store *store, qshm_error *err)

@@ -1,6 +1,5 @@
 #include "store/read.h"
 
-#include "base/packed.h"
 #include "store/data.h"
 #include "store/extra.h"
 #include "store/hold.h"
@@ -254,9 +253,7 @@ qshm_status read_calendar(struct reading *reading, uint32_t slot, qshm_error *er
     qshm_calendar_info *info = make(reading->zone, sizeof *info);
     if (failed || !info)
         return fail_memory(err);
-    if (!definition.length ||
-        packed_length(definition.bytes, definition.length) != definition.length ||
-        codec_unpack(definition, &request_shape, &request, reading->zone, NULL) ||
+    if (codec_unpack(definition, &request_shape, &request, reading->zone, NULL) ||
         !calendar_is_sound(request.calendar))
         return fail_damaged(store, "a calendar's definition makes no sense", err);
     *info = (qshm_calendar_info){request.calendar, source.bytes, calendar.triggers};

@@ -103,6 +103,7 @@ void run_occupy(struct txn *txn, struct run *run, bool exclusive)
     struct job *job = job_edit(txn, job_at(txn->store, run->job));
     run->state = RUN_RUNNING;
     run->exclusive = exclusive;
+    run->job_replaced = false; /* a replacement while it was only acquired does not count */
     job->running++;
     job->busy += exclusive;
 }

@@ -1,6 +1,5 @@
 #include "store/settings.h"
 
-#include "base/packed.h"
 #include "store/codec.h"
 #include "store/directory.h"
 
@@ -70,7 +69,7 @@ qshm_status settings_choose(const qshm_options *options, const struct settings *
     uint64_t groups =
         least(least(jobs, GROUP_EACH_UP_TO) + 256 + (jobs + triggers) / 64, GROUPS_MAX);
     uint64_t queues = least(DEFAULT_QUEUES + jobs / 1024, UINT16_MAX);
-    uint64_t data_bytes = 3 * MIB + 256 * jobs + 32 * triggers;
+    uint64_t data_bytes = 5 * MIB / 2 + 256 * jobs + 32 * triggers;
     *settings = (struct settings){
         .format = FORMAT_VERSION,
         .durability =
@@ -115,7 +114,6 @@ qshm_status settings_read(const qshm_store *store, struct settings *settings, qs
     if (!zone)
         return fail_memory(err);
     bool whole =
-        length && packed_length(bytes, length) == length &&
         codec_unpack((qshm_bytes){bytes, length}, &settings_shape, settings, zone, NULL) == QSHM_OK;
     msgpack_zone_free(zone);
     if (settings->format > FORMAT_VERSION)

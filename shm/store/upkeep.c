@@ -103,7 +103,7 @@ static qshm_status replace_content(qshm_store *store, const struct origin *origi
         TRY(journal_install(store_files(store), origin->image_dir_fd, origin->image, err));
     TRY(settings_write(store, err));
     segment_discard(store, SEGMENT_FILE);
-    TRY(segment_build(store, &(struct origin){0}, err));
+    TRY(segment_build(store, &(struct origin){.may_be_empty = origin->may_be_empty}, err));
     return segment_publish(store, err);
 }
 
@@ -140,7 +140,7 @@ static qshm_status resize(qshm_store *old, qshm_store **resized, qshm_error *err
     TRY(make_twin(old, &settings, resized, err));
     struct origin origin = {0};
     if (settings.durability == QSHM_MEMORY || old->settings.durability == QSHM_MEMORY) {
-        origin = (struct origin){old->dir_fd, RESIZED_FILE, old};
+        origin = (struct origin){old->dir_fd, RESIZED_FILE, .predecessor = old};
         TRY(emit_image(old, old->dir_fd, RESIZED_FILE, err));
     }
     if (settings.durability == QSHM_SYNC)
@@ -243,7 +243,7 @@ static qshm_status make_way(qshm_store *store, const struct settings *of_backup,
 static qshm_status restore(const char *dir, const char *file, qshm_restore_options *options,
                            qshm_store **store, qshm_error *err)
 {
-    struct origin backup = {AT_FDCWD, file, NULL};
+    struct origin backup = {.image_dir_fd = AT_FDCWD, .image = file};
     struct settings settings = {0};
     TRY(journal_image_read(AT_FDCWD, file, take_settings, &settings, err));
     if (settings.format > FORMAT_VERSION)
@@ -307,7 +307,8 @@ static qshm_status salvage(qshm_store *store, qshm_note_fn *report, void *contex
         report(context, "the segment was sound, so no job or trigger is lost: the files were "
                         "written again from it");
     status = replace_content(
-        store, &(struct origin){store->dir_fd, is_live ? RESIZED_FILE : NULL, NULL}, err);
+        store, &(struct origin){store->dir_fd, is_live ? RESIZED_FILE : NULL, .may_be_empty = true},
+        err);
     unlinkat(store->dir_fd, RESIZED_FILE, 0);
     return status;
 }
@@ -321,10 +322,13 @@ qshm_status qshm_salvage(const char *dir, qshm_note_fn *report, void *context, q
 
 static qshm_status destroy(qshm_store *store, qshm_error *err)
 {
-    if (settings_read(store, &store->settings, err) == QSHM_EVERSION)
-        return QSHM_EVERSION;
+    qshm_status status = settings_read(store, &store->settings, err);
+    if (status == QSHM_EVERSION)
+        return status;
+    segment_discard(store, NEW_SEGMENT_FILE); /* of a creator that died, perhaps */
+    if (status == QSHM_ENOSTORE)
+        return status;
     segment_discard(store, SEGMENT_FILE);
-    segment_discard(store, NEW_SEGMENT_FILE);
     segment_discard(store, OLD_SEGMENT_FILE);
     TRY(journal_erase(store_files(store), err));
     directory_erase(store);

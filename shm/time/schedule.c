@@ -108,7 +108,8 @@ static qshm_status check_misfire(qshm_misfire policy, qshm_kind kind, qshm_error
 static qshm_status compile_daily(const qshm_trigger *trigger, struct schedule *schedule,
                                  qshm_error *err)
 {
-    int64_t to = trigger->to_ms ? earlier(trigger->to_ms, DAY_MS - 1) : DAY_MS - 1;
+    int64_t to =
+        trigger->to_ms || trigger->to_set ? earlier(trigger->to_ms, DAY_MS - 1) : DAY_MS - 1;
     if (!trigger->interval_ms || trigger->interval_ms > DAY_MS)
         return fail(err, QSHM_EINVAL,
                     "a daily_interval trigger needs an interval of at most a day, not %" PRId64

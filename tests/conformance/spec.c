@@ -103,6 +103,7 @@ qshm_trigger spec_trigger(const json_t *trigger, int64_t misfire_threshold_ms)
         .weekdays = bits_at(trigger, "weekdays"),
         .from_ms = number_at(trigger, "from"),
         .to_ms = number_at(trigger, "to"),
+        .to_set = true,
         .misfire = word_at(trigger, "misfire", QSHM_WORDS_MISFIRE),
         .misfire_threshold_ms = misfire_threshold_ms,
         .priority = (int32_t)number_at(trigger, "priority"),
