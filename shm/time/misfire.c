@@ -14,10 +14,12 @@ static struct missed count_missed(const struct progress *progress, const struct 
     struct missed missed = {.count = 1, .last_ms = progress->next_ms};
     if (timeline->schedule->kind == QSHM_SIMPLE && !timeline->calendar && progress->interval_ms) {
         int64_t until = earlier(now_ms, last_possible(progress, timeline->schedule));
-        int64_t later_slots = later(until - progress->next_ms, 0) / progress->interval_ms;
-        missed.count += later_slots;
-        missed.last_ms += later_slots * progress->interval_ms;
-        missed.last_but_one_ms = missed.last_ms - progress->interval_ms;
+        int64_t slots = slots_before(progress, until + 1);
+        missed.count += later(slots - slots_before(progress, progress->next_ms + 1), 0);
+        if (missed.count > 1)
+            missed.last_ms = progress->start_ms + (slots - 1) * progress->interval_ms;
+        missed.last_but_one_ms =
+            missed.count > 2 ? missed.last_ms - progress->interval_ms : progress->next_ms;
         return missed;
     }
     struct probe probe = {progress, timeline, PROBE_STEPS};

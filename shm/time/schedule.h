@@ -29,7 +29,8 @@ struct schedule {
     };
 };
 
-/* Where one trigger stands. Only the calls below may set next_ms: they rely on its being a slot. */
+/* Where one trigger stands. If next_ms is set to a time that is no slot, such as a fire kept from
+ * an earlier schedule, progress_fire must be followed by progress_seek. */
 struct progress {
     int64_t start_ms;
     int64_t interval_ms;

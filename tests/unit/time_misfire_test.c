@@ -105,6 +105,17 @@ TEST(a_late_one_shot_is_run_unless_its_policy_skips)
     }
 }
 
+TEST(a_fire_kept_from_an_earlier_schedule_is_missed_along_with_the_new_slots)
+{
+    for (int slots = 0; slots < 3; slots++) {
+        struct time_case *it = given_compiled(TRIGGER(EACH_10_MINUTES), NULL);
+        it->progress.next_ms = AT(3);
+        when_picked_up_at(it, AT(10 * slots + 5));
+        ck_assert_int_eq(it->progress.next_ms, slots ? AT(10 * slots) : AT(3));
+        then_skipped(slots, slots ? AT(3) : 0, (int64_t[]){0, AT(3), AT(10)}[slots]);
+    }
+}
+
 TEST(a_fire_is_missed_from_the_threshold_on)
 {
     struct time_case *it =
