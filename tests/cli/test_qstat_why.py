@@ -50,8 +50,10 @@ def test_b11_an_error_is_shown_with_its_reason_and_remedy(qctl, qstat, stage):
     stage("end", "ok", "set_trigger_error", "no such table")
     [trigger] = qstat.json("triggers")
     assert trigger["state"] == qstat.json("jobs")[0]["state"] == "error"
-    for words in [[], ["triggers"], ["show", "job"], ["health"]]:
-        assert "no such table" in qstat(*words, status=None).stdout
+    assert trigger["reason"] in qstat("triggers").stdout
+    for words in [[], ["show", "job"], ["health"]]:
+        said = qstat(*words, status=None).stdout
+        assert trigger["reason"] + "; run 1 said: no such table" in said
     qctl(*re.search("qctl (reset .*)", qstat("show", "job").stdout)[1].split())
     assert "error" not in problems(qstat)
 
@@ -148,6 +150,14 @@ def test_a_pending_retry_and_a_job_that_is_gone(qctl, qstat, spawn, wait_until):
     qctl("rm", "once", status=None)
     gone = qstat.json("show", "once")
     assert (gone["key"], gone["state"], len(gone["runs"])) == ("DEFAULT/once", "gone", 1)
+
+
+def test_show_ends_with_the_end_of_a_failed_runs_output(qctl, qstat, spawn):
+    qctl("add", "job", "--cron", YEARLY, "--", "sh", "-c", "seq 300000; exit 3")
+    spawn("qpool", "--workers", "1")
+    qctl("run", "job", "--wait", status=3)
+    lines = "".join(f"    {n}\n" for n in range(299991, 300001))
+    assert qstat("show", "job").stdout.endswith("(qstat logs job --run 1):\n" + lines)
 
 
 def test_a_nearly_full_arena(qctl, qstat):

@@ -1,5 +1,6 @@
 /* control.c - pause, resume, rm, reset and cancel. All that is named must exist before any of it
  * is touched. */
+#include "cli/pattern.h"
 #include "cli/suggest.h"
 #include "cli/text.h"
 #include "session.h"
@@ -23,19 +24,10 @@ typedef struct selection {
 
 static qshm_filter parse_pattern(const node *value)
 {
-    const char *text = value->text;
-    bool any_start = *text == '*';
-    size_t length = strlen(text += any_start);
-    bool any_end = length && text[length - 1] == '*';
-    qshm_filter filter = {.size = sizeof filter, .group = node_copy(text, length - any_end)};
-    if (strchr(filter.group, '*') || !*value->text)
-        node_die(value,
-                 "\"%s\" is not a pattern of groups\nA * may stand at the start or the end: "
-                 "'etl*', '*-eu'.",
-                 value->text);
-    filter.match = !*filter.group ? QSHM_ANY
-                   : any_start    ? (any_end ? QSHM_CONTAINS : QSHM_ENDS_WITH)
-                                  : (any_end ? QSHM_STARTS_WITH : QSHM_EQUALS);
+    qshm_filter filter = {.size = sizeof filter};
+    qshm_error err;
+    if (pattern_parse(node_copy(value->text, strlen(value->text)), &filter, &err) != QSHM_OK)
+        node_die(value, "%s\n%s", err.message, err.hint);
     return filter;
 }
 

@@ -289,11 +289,14 @@ void describe(view *v, qshm_subject subject, qshm_item item, record *r)
 
 arena store_arena(const qshm_info *info, int index)
 {
-    const arena all[ARENA_COUNT] = {
-        {"jobs", info->jobs, true},           {"triggers", info->triggers, true},
-        {"calendars", info->calendars, true}, {"groups", info->groups, true},
-        {"queues", info->queues, true},       {"workers", info->workers, true},
-        {"runs", info->runs, false},          {"data_bytes", info->data_bytes, true}};
+    const arena all[ARENA_COUNT] = {{"jobs", info->jobs, "jobs"},
+                                    {"triggers", info->triggers, "triggers"},
+                                    {"calendars", info->calendars, "calendars"},
+                                    {"groups", info->groups, "groups"},
+                                    {"queues", info->queues, "queues"},
+                                    {"workers", info->workers, "workers"},
+                                    {"runs", info->runs, NULL},
+                                    {"data_bytes", info->data_bytes, "data-bytes"}};
     return all[index];
 }
 

@@ -13,7 +13,7 @@ void describe_store(const view *v, record *r);
 typedef struct arena {
     const char *name;
     qshm_usage usage;
-    bool resizable; /* by the option of "qctl resize" of that name */
+    const char *option; /* of "qctl resize", or NULL */
 } arena;
 
 #define ARENA_COUNT 8

@@ -7,6 +7,7 @@
 #include "problems.h"
 #include "process.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -35,15 +36,15 @@ static bool same(const char *a, const char *b)
     return a && b && strcmp(a, b) == 0;
 }
 
-/* Whether the event is about the trigger itself or its job, or else, if `group` is given, about
- * that group. An event on groups has a pattern, which may start or end with a star. */
+/* Whether the event is about the trigger or its job; or, if `group` is given, about that. Both it
+ * and the event's message are "all", "job group NAME" or "trigger group NAME", but the message may
+ * have a pattern for NAME. */
 static bool concerns(const qshm_event *event, const qshm_trigger *trigger, const char *group)
 {
     if (!group)
         return event->trigger ? same(event->trigger, trigger->key) : same(event->job, trigger->job);
-    if (event->subject != QSHM_GROUPS)
-        return false;
-    return true;
+    return event->subject == QSHM_GROUPS && event->message &&
+           (same(event->message, group) || fnmatch(event->message, group, FNM_NOESCAPE) == 0);
 }
 
 /* " by alice (uid 1000, pid 4711) at ...", or "" if that event is no longer kept. */
@@ -61,27 +62,35 @@ static long_text who_paused(const inquiry *q, const qshm_trigger *trigger, const
     return said;
 }
 
+static void explain_group(inquiry *q, const qshm_trigger *trigger, bool of_jobs)
+{
+    const char *member = of_jobs ? trigger->job : trigger->key;
+    char *name = cli_must(strndup(member, strcspn(member, "/")));
+    char *group = cli_format("%s group %s", of_jobs ? "job" : "trigger", name);
+    findings_add(&q->found, "paused", trigger->key,
+                 "%s group \"%s\" was paused%s\nTo go on: qctl resume --%sgroup %s",
+                 of_jobs ? "its" : "trigger", name, who_paused(q, trigger, group).text,
+                 of_jobs ? "" : "trigger-", quoted(name).text);
+    free(group);
+    free(name);
+}
+
 static void explain_pause(inquiry *q, const qshm_trigger_info *info)
 {
     const qshm_trigger *trigger = info->trigger;
-    const char *name = text_key(trigger->key);
-    if (!info->group_paused && !info->job_group_paused && !q->view->info.all_paused)
-        return findings_add(&q->found, "paused", trigger->key,
-                            "trigger \"%s\" was paused%s\nTo go on: qctl resume %s", name,
-                            who_paused(q, trigger, NULL).text, quoted(q->key).text);
-    const char *member = info->job_group_paused ? q->key : trigger->key;
-    char group[QSHM_NAME_MAX + 1];
-    snprintf(group, sizeof group, "%.*s", (int)strcspn(member, "/"), member);
+    if (info->job_group_paused)
+        explain_group(q, trigger, true);
     if (q->view->info.all_paused)
         findings_add(&q->found, "paused", trigger->key,
-                     "trigger \"%s\" is paused, as everything was%s\nTo go on: qctl resume --all",
-                     name, who_paused(q, trigger, group).text);
-    else
+                     "everything was paused%s\nTo go on: qctl resume --all",
+                     who_paused(q, trigger, "all").text);
+    else if (info->group_paused)
+        explain_group(q, trigger, false);
+    else if (!info->job_group_paused)
         findings_add(&q->found, "paused", trigger->key,
-                     "trigger \"%s\" is paused, as %s group \"%s\" was%s\nTo go on: qctl resume "
-                     "--group %s",
-                     name, info->job_group_paused ? "job" : "trigger", group,
-                     who_paused(q, trigger, group).text, quoted(group).text);
+                     "trigger \"%s\" was paused%s\nTo go on: qctl resume %s",
+                     text_key(trigger->key), who_paused(q, trigger, NULL).text,
+                     quoted(q->key).text);
 }
 
 static bool excluded(const qshm_trigger_info *trigger, const qshm_calendar *calendar, int64_t ms)
@@ -132,10 +141,7 @@ static void explain_trigger(inquiry *q, const qshm_trigger_info *info)
     if (paused && untold(q, "paused"))
         explain_pause(q, info);
     if (state == QSHM_ERROR && untold(q, "error"))
-        findings_add(
-            &q->found, "error", trigger->key,
-            "trigger \"%s\" is in the error state: %s\nMend the cause, then: qctl reset %s", name,
-            info->reason ? info->reason : "no reason was given", quoted(q->key).text);
+        problems_of_trigger(q->view, info, &q->found);
     if (state == QSHM_ACQUIRED && info->due_ms < q->now_ms - LATE_MS && untold(q, "overdue"))
         findings_add(
             &q->found, "overdue", trigger->key,

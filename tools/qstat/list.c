@@ -16,7 +16,7 @@
 
 qshm_filter list_filter(const request *asked)
 {
-    return FILTER(.match = asked->match, .group = asked->group, .job = asked->job,
+    return FILTER(.match = asked->groups.match, .group = asked->groups.group, .job = asked->job,
                   .since_ms = asked->since_ms);
 }
 

@@ -4,6 +4,7 @@
 
 #include "cli/attach.h"
 #include "cli/message.h"
+#include "cli/pattern.h"
 #include "cli/suggest.h"
 #include "help.h"
 #include "phrase.h"
@@ -157,18 +158,9 @@ static void parse_words(request *asked, const command *c, const char *option, co
 
 static void parse_group(request *asked, char *pattern)
 {
-    bool any_start = *pattern == '*';
-    char *part = pattern + any_start;
-    size_t length = strlen(part);
-    bool any_end = length && part[length - 1] == '*';
-    if (!*pattern || memchr(part, '*', length - any_end))
-        cli_misuse("--group: \"%s\" is no pattern\nGive a name, 'prefix*', '*suffix' or '*part*'.",
-                   pattern);
-    part[length - any_end] = '\0';
-    asked->group = part;
-    asked->match = !*part      ? QSHM_ANY
-                   : any_start ? (any_end ? QSHM_CONTAINS : QSHM_ENDS_WITH)
-                               : (any_end ? QSHM_STARTS_WITH : QSHM_EQUALS);
+    qshm_error err;
+    if (pattern_parse(pattern, &asked->groups, &err) != QSHM_OK)
+        cli_misuse("--group: %s\n%s", err.message, err.hint);
 }
 
 /* Returns the place of `text` among the choices. */

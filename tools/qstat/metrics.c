@@ -115,7 +115,7 @@ static void print_series(view *v)
         {QSHM_JOBS, "job_next_fire_timestamp_seconds", "next_fire_ms", "When a job fires next.", 0},
     };
     const request *asked = v->request;
-    uint64_t limit = asked->limit ? asked->limit : asked->group ? UINT64_MAX : SERIES_MAX;
+    uint64_t limit = asked->limit ? asked->limit : asked->groups.group ? UINT64_MAX : SERIES_MAX;
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
         series s = all[i];
         s.left = limit;

@@ -199,8 +199,7 @@ void phrase_command(char *text, size_t size, const char *const *argv)
     }
 }
 
-/* Of a traceback, the line that matters is the last. */
-static void add_last_line(char *text, size_t size, const char *message)
+void phrase_last_line(char *text, size_t size, const char *message)
 {
     size_t end = strlen(message);
     while (end && strchr(" \r\n", message[end - 1]))
@@ -221,7 +220,7 @@ void phrase_run(char *text, size_t size, const qshm_event *run)
         phrase_add(text, size, "%s", qshm_word(QSHM_WORDS_CAUSE, (int)run->cause));
     if (run->message && *run->message) {
         phrase_add(text, size, "%s", text[before] ? ": " : "");
-        add_last_line(text, size, run->message);
+        phrase_last_line(text, size, run->message);
     } else if (run->exit_code) {
         phrase_add(text, size, "%sexit status %d", text[before] ? ": " : "", run->exit_code);
     }

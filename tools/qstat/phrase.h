@@ -29,4 +29,7 @@ void phrase_exclusions(char *text, size_t size, const qshm_calendar *calendar);
 void phrase_command(char *text, size_t size, const char *const *argv);
 void phrase_run(char *text, size_t size, const qshm_event *run);
 
+/* Of a traceback, the line that matters is the last. */
+void phrase_last_line(char *text, size_t size, const char *message);
+
 #endif

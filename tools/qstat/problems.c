@@ -19,6 +19,7 @@
 #define NEARLY_FULL_PERCENT 90
 #define QUICK_ITEMS 4096
 #define SOONEST_CHECKED 256
+#define RUNS_CONSULTED 10
 
 typedef struct search {
     view *view;
@@ -87,11 +88,16 @@ static void check_arenas(search *s)
 {
     for (int i = 0; i < ARENA_COUNT; i++) {
         arena a = store_arena(&s->view->info, i);
-        if (a.usage.used && a.usage.used * 100 >= a.usage.limit * NEARLY_FULL_PERCENT)
-            findings_add(&s->found, "arena", a.name,
-                         "the arena for %s is %s: %" PRIu64 " of %" PRIu64 " in use\n%s", a.name,
-                         a.usage.used < a.usage.limit ? "nearly full" : "full", a.usage.used,
-                         a.usage.limit, a.resizable ? "Enlarge it with qctl resize." : "");
+        if (!a.usage.used || a.usage.used * 100 < a.usage.limit * NEARLY_FULL_PERCENT)
+            continue;
+        char hint[96] = "";
+        if (a.option)
+            snprintf(hint, sizeof hint, "Stop the workers, then: qctl resize --%s %" PRIu64,
+                     a.option, 2 * a.usage.limit);
+        findings_add(&s->found, "arena", a.name,
+                     "the arena for %s is %s: %" PRIu64 " of %" PRIu64 " in use\n%s", a.name,
+                     a.usage.used < a.usage.limit ? "nearly full" : "full", a.usage.used,
+                     a.usage.limit, hint);
     }
 }
 
@@ -139,7 +145,7 @@ static void check_queues(search *s, bool deaths)
         if (++seen > s->budget)
             break;
         /* A queue counts its dead workers until they are recovered. */
-        if (!queue->next_due_ms ||
+        if ((!queue->next_due_ms && !queue->running) ||
             (queue->workers && (!deaths || queue_crew(s->view, queue->name).alive)))
             continue;
         if (!welcome(s, "unserved", "queues"))
@@ -224,6 +230,28 @@ static void check_failing(search *s)
                      text_count(total - named, named ? "more job" : "job").text);
 }
 
+void problems_of_trigger(view *v, const qshm_trigger_info *trigger, findings *found)
+{
+    const char *key = trigger->trigger->key, *job = trigger->trigger->job;
+    /* A run that set the state says why: the trigger's own last one, or else the job's. */
+    char said[256] = "";
+    int seen = 0;
+    FOR_EACH (at, v, QSHM_RUNS, FILTER(.job = job)) {
+        const qshm_event *run = at.item.run;
+        bool own = run->trigger && strcmp(run->trigger, key) == 0;
+        if (run->kind == QSHM_EVENT_COMPLETED && run->message && *run->message && (own || !*said)) {
+            snprintf(said, sizeof said, "; run %" PRIu64 " said: ", run->run_id);
+            phrase_last_line(said, sizeof said, run->message);
+        }
+        if (own || ++seen == RUNS_CONSULTED)
+            break;
+    }
+    findings_add(found, "error", job,
+                 "trigger \"%s\" is in the error state: %s%s\nMend the cause, then: qctl reset %s",
+                 text_key(key), trigger->reason ? trigger->reason : "no reason was given", said,
+                 quoted(job).text);
+}
+
 static void check_errors(search *s)
 {
     uint64_t total = s->view->info.error_triggers, named = 0, seen = 0;
@@ -234,12 +262,7 @@ static void check_errors(search *s)
         if (trigger->state != QSHM_ERROR)
             continue;
         named++;
-        const char *job = trigger->trigger->job;
-        findings_add(
-            &s->found, "error", job,
-            "trigger \"%s\" is in the error state: %s\nMend the cause, then: qctl reset %s",
-            text_key(trigger->trigger->key),
-            trigger->reason ? trigger->reason : "no reason was given", quoted(job).text);
+        problems_of_trigger(s->view, trigger, &s->found);
     }
     if (named < total)
         findings_add(&s->found, "error", NULL,

@@ -8,6 +8,9 @@
 /* Those that stop every job: no segment, a failing disk, a stuck lock. */
 void problems_of_store(view *v, findings *found);
 
+/* That of a trigger in the error state. */
+void problems_of_trigger(view *v, const qshm_trigger_info *trigger, findings *found);
+
 /* All of them. A quick look costs the same in any store, but in a large one it may count failing
  * jobs and triggers in error without naming them. */
 typedef enum look { LOOK_QUICK, LOOK_THOROUGH } look;

@@ -10,8 +10,7 @@ typedef struct request {
     const char *dir;
     qshm_subject subject;   /* of a listing */
     const char *job;        /* as typed */
-    qshm_match match;       /* --group, */
-    const char *group;      /* without its stars */
+    qshm_filter groups;     /* its `match` and `group` */
     const char *queue;      /* --queue */
     const char *word_field; /* the field that --state, --outcome or --kind is about, */
     const char *words;      /* and the values wanted, as ",failed,timeout," */

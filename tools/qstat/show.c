@@ -4,6 +4,7 @@
 
 #include "cli/data.h"
 #include "cli/message.h"
+#include "cli/runlog.h"
 #include "columns.h"
 #include "describe.h"
 #include "explain.h"
@@ -15,11 +16,19 @@
 
 #define TRIGGERS_SHOWN 10
 #define RUNS_SHOWN 10
+#define OUTPUT_LINES_SHOWN 10
+#define OUTPUT_BYTES_SHOWN 2048
 #define LABEL_WIDTH 14
+
+typedef struct failure {
+    int64_t run_id, started_ms;
+    const char *outcome;
+    char *message;
+} failure;
 
 typedef struct history {
     table runs;
-    json_t *failure; /* the latest of those runs that failed, or NULL */
+    failure failure; /* the latest among those runs; its message is NULL if there is none */
     char *key;
 } history;
 
@@ -27,10 +36,13 @@ static bool add_run(void *context, const record *r)
 {
     history *h = context;
     const char *outcome = record_field(r, "outcome")->text;
+    const char *message = record_field(r, "message")->text;
     if (!h->key)
         h->key = cli_must(strdup(record_field(r, "job")->text));
-    if (!h->failure && tone_of(outcome) == TONE_BAD)
-        h->failure = record_json(r);
+    if (!h->failure.message && tone_of(outcome) == TONE_BAD)
+        h->failure =
+            (failure){record_field(r, "run_id")->number, record_field(r, "started_ms")->number,
+                      outcome, cli_must(strdup(message ? message : ""))};
     table_add(&h->runs, r);
     return h->runs.offered < h->runs.limit;
 }
@@ -120,26 +132,49 @@ static void print_job(const view *v, const qshm_job_info *job, const record *r)
 }
 
 /* Every line is indented, so that none can pass for one of qstat's own. */
-static void print_failure(const history *h, bool has_output)
+static void print_indented(const char *text, size_t length)
 {
-    const char *outcome = "", *message = json_string_value(json_object_get(h->failure, "message"));
-    json_int_t run_id = 0;
-    json_unpack(h->failure, "{sssI}", "outcome", &outcome, "run_id", &run_id);
-    printf("\nRun %lld ended as ", run_id);
-    print_toned(TONE_BAD, outcome);
-    puts(message && *message ? ":" : ".");
-    for (const char *line = message; line && *line; line += *line == '\n') {
-        size_t length = strcspn(line, "\n");
+    for (const char *end = text + length; text < end;) {
+        const char *newline = memchr(text, '\n', end - text), *stop = newline ? newline : end;
         fputs("    ", stdout);
-        text_write(stdout, line, length, TEXT_LINES);
+        text_write(stdout, text, stop - text, TEXT_LINES);
         putchar('\n');
-        line += length;
+        text = stop + 1;
     }
-    if (has_output) {
-        fputs("Its output: qstat logs ", stdout);
-        text_put(stdout, quoted(h->key).text);
-        printf(" --run %lld\n", run_id);
+}
+
+static void print_end_of_output(const view *v, const history *h)
+{
+    runlog log;
+    runlog_init(&log, v->info.dir, h->key, h->failure.run_id, h->failure.started_ms);
+    char bytes[OUTPUT_BYTES_SHOWN + 65536];
+    size_t length = 0;
+    for (ssize_t got; (got = runlog_read(&log, bytes + length, sizeof bytes - length)) > 0;) {
+        size_t dropped = length + got > OUTPUT_BYTES_SHOWN ? length + got - OUTPUT_BYTES_SHOWN : 0;
+        length = length + got - dropped;
+        memmove(bytes, bytes + dropped, length);
     }
+    runlog_close(&log);
+    if (!length)
+        return;
+    size_t start = length - 1;
+    for (int lines = 1; start > 0; start--)
+        if (bytes[start - 1] == '\n' && lines++ == OUTPUT_LINES_SHOWN)
+            break;
+    fputs("The end of its output (qstat logs ", stdout);
+    text_put(stdout, quoted(h->key).text);
+    printf(" --run %" PRId64 "):\n", h->failure.run_id);
+    print_indented(bytes + start, length - start);
+}
+
+static void print_failure(const view *v, const history *h)
+{
+    const failure *f = &h->failure;
+    printf("\nRun %" PRId64 " ", f->run_id);
+    print_toned(TONE_BAD, strcmp(f->outcome, "timeout") == 0 ? "timed out" : f->outcome);
+    puts(*f->message ? ":" : ".");
+    print_indented(f->message, strlen(f->message));
+    print_end_of_output(v, h);
 }
 
 static void print_tables(const qshm_job_info *job, const table *triggers, const history *h)
@@ -155,8 +190,8 @@ static void print_tables(const qshm_job_info *job, const table *triggers, const 
         table_print(&h->runs);
     else
         puts("No run is on record.");
-    if (h->failure)
-        print_failure(h, !job || job->job->argv);
+    if (h->failure.message)
+        print_failure(triggers->view, h);
 }
 
 int command_show(view *v)
@@ -202,7 +237,7 @@ int command_show(view *v)
     findings_free(&reasons);
     table_free(&triggers);
     table_free(&h.runs);
-    json_decref(h.failure);
+    free(h.failure.message);
     free(h.key);
     qshm_free(job);
     return EXIT_SUCCESS;
