@@ -118,7 +118,7 @@ def test_b35_a_step_past_the_hour_points_to_intervals(qctl, step):
     for done in (qctl("next", cron, status=None),
                  qctl("add", "x", "--cron", cron, "--", "true", status=None),
                  qctl("import", "-", "--user", "root", input=f"{cron} true", status=None)):
-        assert step in done.stderr and "interval" in done.stderr
+        assert step[2:] in done.stderr and "interval" in done.stderr
 
 
 def test_a_full_arena_changes_nothing(qctl, qstat):

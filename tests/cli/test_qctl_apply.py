@@ -104,6 +104,7 @@ def test_export_then_apply_changes_nothing_and_copies_everything(apply, qctl, qs
 triggers:
   - {name: office, job: packed, every: 15m, between: 09:00:30-24:00, weekdays: fri-mon}
   - {name: always, job: packed, every: 15m, weekdays: mon-sun, priority: 0, count: 3}
+  - {name: midnight, job: packed, every: 1h, between: 00:00-00:00}
   - {name: monthly, job: packed, every: 1 month, start: 2090-01-31 08:00:00.250, end: 2099-01-01}
 """)
     qctl(*shlex.split("calendar add many --annual 02-29 --monthly 1-3 --daily 22:00-06:00 "

@@ -144,7 +144,9 @@ def test_lines_that_share_a_command_keep_their_names(load, qstat):
     one, three = names(1), names(2, 1, 3)
     assert len(three) == 3 and one.items() < three.items()
     assert names(3, 2, 1) == three
-    assert names(3).items() < three.items()
+    edited = names(1, 2, 4)
+    assert edited.keys() == three.keys() and len(edited.items() & three.items()) == 2
+    assert names(4).items() < edited.items()
     assert len(names(3, 3)) == 2
 
 

@@ -167,6 +167,7 @@ static void set_trigger_part(const field *part, const node *value, qshm_trigger 
         break;
     case FIELD_BETWEEN:
         value_window(value, &trigger->from_ms, &trigger->to_ms);
+        trigger->to_set = true;
         break;
     case FIELD_WEEKDAYS:
         if (!(trigger->weekdays = value_days(value, true)))

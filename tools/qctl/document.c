@@ -171,8 +171,9 @@ static void read_map(reader *in, node *map, int depth)
 {
     node *merges = node_new(NODE_LIST, NULL, NULL);
     for (advance(in); in->event.type != YAML_MAPPING_END_EVENT;) {
+        bool plain = in->event.type == YAML_SCALAR_EVENT && in->event.data.scalar.plain_implicit;
         node *value = compose_pair(in, depth + 1);
-        node_append(strcmp(value->key, "<<") == 0 ? merges : map, value);
+        node_append(plain && strcmp(value->key, "<<") == 0 ? merges : map, value);
     }
     merge(map, merges);
 }

@@ -148,7 +148,7 @@ void value_window(const node *value, int64_t *from_ms, int64_t *to_ms)
     *to_ms = dash ? time_of_day(dash + 1, strlen(dash + 1)) : -1;
     if (*from_ms < 0 || *to_ms < 0)
         node_die(value, "\"%.80s\" is not a range of times of day\nFor example: 09:00-17:30", text);
-    if (*to_ms == 0)
+    if (*to_ms == 0 && *from_ms > 0)
         *to_ms = DAY_MS - 1;
 }
 

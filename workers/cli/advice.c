@@ -66,13 +66,12 @@ static void advise_on_program(advice *so_far, const qshm_job *job, const char *n
     bool bare = !strchr(name, '/');
     if ((bare && !search) || !advice_is_new(so_far, bare ? search : "program", name))
         return;
-    if (in_shell && strncmp(name, "~/", 2) == 0)
-        name += 2;
-    if (!bare && *name != '/' && !job->directory) {
+    const char *path = name + (in_shell && strncmp(name, "~/", 2) == 0 ? 2 : 0);
+    if (!bare && *name != '/' && *name != '~' && !job->directory) {
         advice_add(so_far, "\"%s\" is a relative path, but the job has no directory", name);
         return;
     }
-    if (bare ? is_on_path(job->directory, search, name) : is_program(job->directory, name))
+    if (bare ? is_on_path(job->directory, search, name) : is_program(job->directory, path))
         return;
     if (!in_shell && strpbrk(name, " |;>"))
         advice_add(so_far,

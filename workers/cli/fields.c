@@ -186,7 +186,10 @@ static json_t *show_schedule_part(const field *part, const qshm_trigger *trigger
     case FIELD_BOOT:
         return trigger->kind == QSHM_BOOT ? json_true() : NULL;
     case FIELD_BETWEEN:
-        return daily && trigger->to_ms ? show_window(trigger->from_ms, trigger->to_ms) : NULL;
+        if (!daily || (!trigger->to_ms && !trigger->to_set) ||
+            (!trigger->from_ms && trigger->to_ms == LAST_MS_OF_DAY))
+            return NULL;
+        return show_window(trigger->from_ms, trigger->to_ms);
     case FIELD_WEEKDAYS:
         return daily ? show_days(trigger->weekdays ? trigger->weekdays : 0x7f, true) : NULL;
     case FIELD_AFTER_ON:

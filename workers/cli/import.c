@@ -1,16 +1,10 @@
-/* import.c - turns the lines of a crontab into jobs that behave as they did under cron.
- *
- * A line without a name gets FILE/TITLE-TAG. The tag is a hash of the file's path, the user and
- * the command, so the job keeps its name when lines move or its schedule changes, and no two files
- * share one. Lines with the same command are told apart by hashing the schedule too. */
+/* import.c - turns the lines of a crontab into jobs that behave as they did under cron. */
 #include "cli/import.h"
 
 #include "cli/crontab.h"
 #include "cli/declare.h"
-#include "cli/shellwords.h"
-#include "cli/text.h"
+#include "cli/jobnames.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <pwd.h>
 #include <string.h>
@@ -20,50 +14,23 @@
 #define CRONTAB_BYTES_MAX (256U << 20)
 #define CRON_PATH "/usr/bin:/bin"
 #define MISSED_MS 60000 /* cron wakes once a minute, and does not look back */
-#define GROUP_BYTES 64
-#define KEY_BYTES (QSHM_KEY_MAX + 1)
 
 struct crontab {
     textfile file;
     crontab_options options;
     json_t *schedules; /* those that are checked */
-    json_t *commands;  /* true if several lines have it */
 };
 
 typedef struct importer {
     const crontab *table;
     declaration set;
-    char group[GROUP_BYTES];
-    json_t *keys;  /* how often each was wanted */
+    jobnames *names;
     json_t *homes; /* by user */
 } importer;
-
-/* FNV-1a. Names in users' stores come from it, so it must never change. */
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    for (text = text ? text : ""; *text; text++)
-        hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
-    return (hash ^ 0xff) * 0x100000001b3;
-}
 
 static const char *user_of(const crontab *table, const crontab_entry *entry)
 {
     return entry->user ? entry->user : table->options.user;
-}
-
-static uint64_t hash_command(const crontab_entry *entry)
-{
-    uint64_t hash = hash_text(0xcbf29ce484222325, entry->user);
-    return hash_text(hash_text(hash, entry->command), entry->input);
-}
-
-static short_text tag(uint64_t hash, size_t letters)
-{
-    short_text result = {0};
-    hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15;
-    for (size_t i = 0; i < letters; i++, hash <<= 5)
-        result.text[i] = "0123456789abcdefghjkmnpqrstvwxyz"[hash >> 59];
-    return result;
 }
 
 static const char *setting(const crontab_entry *entry, const char *name)
@@ -88,15 +55,16 @@ static qshm_trigger trigger_of(const crontab_entry *entry)
 static qshm_status check_entry(void *context, const crontab_entry *entry, qshm_error *err)
 {
     crontab *table = context;
-    short_text command = tag(hash_command(entry), 12);
-    if (!entry->name)
-        json_object_set_new_nocheck(table->commands, command.text,
-                                    json_boolean(json_object_get(table->commands, command.text)));
     qshm_trigger trigger = trigger_of(entry);
-    short_text schedule = tag(hash_text(hash_text(1, trigger.cron), trigger.zone), 12);
-    if (!trigger.cron || json_object_get(table->schedules, schedule.text))
+    if (!trigger.cron)
         return QSHM_OK;
-    json_object_set_new_nocheck(table->schedules, schedule.text, json_null());
+    char *schedule = cli_format("%s\n%s", trigger.cron, trigger.zone ? trigger.zone : "");
+    bool checked = json_object_get(table->schedules, schedule);
+    if (!checked)
+        json_object_set_new_nocheck(table->schedules, schedule, json_null());
+    free(schedule);
+    if (checked)
+        return QSHM_OK;
     trigger.start_ms = time(NULL) * 1000;
     int64_t first;
     size_t count;
@@ -107,9 +75,7 @@ qshm_status import_read(const char *file, const crontab_options *options, cronta
                         qshm_error *err)
 {
     crontab *read = cli_must(malloc(sizeof *read));
-    *read = (crontab){.options = *options,
-                      .schedules = cli_must(json_object()),
-                      .commands = cli_must(json_object())};
+    *read = (crontab){.options = *options, .schedules = cli_must(json_object())};
     qshm_status status = textfile_read(file, CRONTAB_BYTES_MAX, &read->file, err);
     if (status == QSHM_OK)
         status = crontab_parse(&read->file, options->system, check_entry, read, err);
@@ -125,61 +91,7 @@ void crontab_free(crontab *table)
         return;
     textfile_free(&table->file);
     json_decref(table->schedules);
-    json_decref(table->commands);
     free(table);
-}
-
-/* The file's name up to its extension, with what a key or a pattern cannot hold left out. */
-static void name_group(const char *source, char group[GROUP_BYTES])
-{
-    const char *name = basename(source);
-    name += strspn(name, ".");
-    size_t used = 0;
-    for (size_t left = strcspn(name, "."), size; left > 0; name += size, left -= size) {
-        uint32_t code;
-        size = text_decode(name, left, &code);
-        if (!size || used + size >= GROUP_BYTES)
-            break;
-        if (code > ' ' && code != '*' && (code < 0x7f || code > 0xa0))
-            used = (size_t)((char *)mempcpy(group + used, name, size) - group);
-    }
-    snprintf(group + used, GROUP_BYTES - used, "%s", used ? "" : "crontab");
-}
-
-static bool has_schedule(qshm_store *store, const char *key, const char *cron)
-{
-    qshm_trigger_info *info;
-    if (qshm_get_trigger(store, key, &info, NULL) != QSHM_OK)
-        return false;
-    const char *stored = info->trigger->cron;
-    bool same = stored && cron ? strcmp(stored, cron) == 0 : stored == cron;
-    qshm_free(info);
-    return same;
-}
-
-static json_int_t count_key(importer *state, const char *key)
-{
-    json_int_t count = json_integer_value(json_object_get(state->keys, key)) + 1;
-    json_object_set_new_nocheck(state->keys, key, json_integer(count));
-    return count;
-}
-
-/* A job that is there keeps its name when a line with the same command comes or goes. */
-static void derive_key(importer *state, const crontab_entry *entry, char key[KEY_BYTES])
-{
-    char title[40], plain[KEY_BYTES];
-    shell_title(entry->command, title, sizeof title);
-    uint64_t command = hash_command(entry), hash = hash_text(command, state->set.source);
-    snprintf(plain, sizeof plain, "%s/%s-%s", state->group, title, tag(hash, 6).text);
-    snprintf(key, KEY_BYTES, "%s/%s-%s", state->group, title,
-             tag(hash_text(hash, entry->cron), 6).text);
-    bool shared = json_is_true(json_object_get(state->table->commands, tag(command, 12).text));
-    if (shared ? has_schedule(state->set.store, plain, entry->cron)
-               : qshm_get_job(state->set.store, key, NULL, NULL) != QSHM_OK)
-        memcpy(key, plain, sizeof plain);
-    json_int_t count = count_key(state, key);
-    if (count > 1)
-        snprintf(key + strlen(key), 24, "-%" JSON_INTEGER_FORMAT, count);
 }
 
 static qshm_status check_name_is_free(const importer *state, const char *name, qshm_error *err)
@@ -280,14 +192,9 @@ static qshm_status declare_entry(void *context, const crontab_entry *entry, qshm
 {
     importer *state = context;
     state->set.advice.line = entry->line;
-    char derived[KEY_BYTES];
-    qshm_status status = QSHM_OK;
-    if (entry->name)
-        status = check_name_is_free(state, entry->name, err);
-    else
-        derive_key(state, entry, derived);
+    qshm_status status = entry->name ? check_name_is_free(state, entry->name, err) : QSHM_OK;
     qshm_trigger trigger = trigger_of(entry);
-    trigger.key = trigger.job = entry->name ? entry->name : derived;
+    trigger.key = trigger.job = entry->name ? entry->name : jobnames_next(state->names, entry);
     advise_on_entry(state, entry);
     if (status == QSHM_OK)
         status = declare_command(state, entry, trigger.key, err);
@@ -303,17 +210,18 @@ qshm_status import_declare(qshm_store *store, const crontab *table, unsigned fla
     const char *source = options->source    ? options->source
                          : table->file.path ? table->file.path
                                             : piped;
-    importer state = {
-        .table = table, .keys = cli_must(json_object()), .homes = cli_must(json_object())};
+    importer state = {.table = table, .homes = cli_must(json_object())};
     qshm_status status = declare_begin(&state.set, store, source, err);
     state.set.advice.file = table->file.name;
-    name_group(state.set.source, state.group);
+    if (status == QSHM_OK)
+        status = jobnames_open(store, state.set.source, &table->file, options->system, &state.names,
+                               err);
     if (status == QSHM_OK)
         status = crontab_parse(&table->file, options->system, declare_entry, &state, err);
     if (status == QSHM_OK)
         status = declare_commit(&state.set, flags | QSHM_PRUNE, out, err);
+    jobnames_close(state.names);
     declare_end(&state.set);
-    json_decref(state.keys);
     json_decref(state.homes);
     free(piped);
     return status;

@@ -50,10 +50,13 @@ static word base_name(word it)
 bool shell_program(const char *line, char *program, size_t size)
 {
     word it = next_word((word){line, 0});
+    bool moved = listed(" cd ", it) && has(next_word(next_word(it)), "&;");
+    if (moved)
+        it = next_word(next_word(next_word(it)));
     while (has(it, "=") && !has(it, "$`'\"\\") && strncmp(it.start, "PATH=", 5) != 0)
         it = next_word(it);
     if (!it.length || it.length >= size || has(it, "=$`'\"\\*?" OPERATORS) ||
-        listed(preludes, it) || listed(builtins, it))
+        listed(preludes, it) || listed(builtins, it) || (moved && has(it, "/") && *it.start != '/'))
         return false;
     snprintf(program, size, "%.*s", (int)it.length, it.start);
     return true;
