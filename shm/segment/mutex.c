@@ -77,7 +77,7 @@ static qshm_status wait_for(struct mutex *mutex, int64_t timeout_ms, const char 
             holds = mutex->holds;
             since_ms = now_ms;
         } else if (now_ms - since_ms > timeout_ms) {
-            int holder = mutex->holder;
+            int holder = mutex_holder(mutex);
             return fail(err, QSHM_ETIMEOUT,
                         "process %d has held %s for over %lld ms\n"
                         "If it is stopped, continue it (kill -CONT %d) or kill it.",
@@ -96,6 +96,7 @@ qshm_status mutex_lock(struct mutex *mutex, int64_t timeout_ms, const char *what
 
 void mutex_unlock(struct mutex *mutex)
 {
+    atomic_store_explicit(&mutex->holder, 0, memory_order_relaxed);
     pthread_mutex_unlock(&mutex->posix);
 }
 
@@ -125,7 +126,8 @@ bool mutex_is_sound(const struct mutex *mutex)
 
 int32_t mutex_holder(const struct mutex *mutex)
 {
-    return is_held(mutex) ? mutex->holder : 0;
+    /* One that is stopped before it has signed is named by its thread, which kill(2) takes too. */
+    return is_held(mutex) ? mutex->holder ?: (int32_t)(lock_word(mutex) & FUTEX_TID_MASK) : 0;
 }
 
 void futex_wait(_Atomic uint32_t *word, uint32_t seen, int64_t wait_ns)
