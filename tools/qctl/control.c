@@ -26,8 +26,8 @@ static qshm_filter parse_pattern(const node *value)
 {
     qshm_filter filter = {.size = sizeof filter};
     qshm_error err;
-    if (pattern_parse(node_copy(value->text, strlen(value->text)), &filter, &err) != QSHM_OK)
-        node_die(value, "%s\n%s", err.message, err.hint);
+    char *text = node_copy(value->text, strlen(value->text));
+    node_check(value, pattern_parse(text, &filter, &err), &err);
     return filter;
 }
 
