@@ -82,8 +82,8 @@ class Bench:
     def qshm(self, measurement, **options):
         return self.run("qshm-bench", measurement, **options)
 
-    def python(self):
-        return results_of(sys.executable, "-B", ROOT / "tests/bench/python_bench.py",
+    def python(self, part):
+        return results_of(sys.executable, "-B", ROOT / "tests/bench/python_bench.py", part,
                           f"--seconds={self.seconds(1)}",
                           env={**os.environ, "PYTHONPATH": str(BUILD / "python"),
                                "TMPDIR": str(self.scratch)})

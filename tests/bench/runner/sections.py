@@ -185,15 +185,22 @@ def wide(bench):
 
 
 def python(bench):
-    [result] = bench.medians(bench.python)
-    rows = []
-    for title, ours, theirs in [
-            ("`memory` against its memory store", "qshm_memory", "apscheduler_memory"),
-            ("`sync` against its SQLite store", "qshm_sync", "apscheduler_sqlite")]:
-        qshm, apscheduler = result.pop(ours), result.pop(theirs)
-        rows.append([title, qshm, apscheduler, *at_least(qshm / apscheduler, 10, "x")])
-    return "\n\n".join([table(["Fires per second", "qshm", "APScheduler", "Ratio", "Target"], rows),
-                        *([table(["", "Measured"], result.items())] if result else [])])
+    rates, rows = bench.python("fires"), []
+    for durability, store in [("memory", "memory"), ("sync", "sqlite")]:
+        for jobs in ("", ", one-off jobs"):
+            qshm, theirs = rates[f"qshm_{durability}{jobs}"], f"apscheduler_{store}{jobs}"
+            tuned = rates[f"{theirs}, tuned"]
+            rows.append([f"`{durability}`{jobs or ', recurring jobs'}", qshm, rates[theirs],
+                         *at_least(qshm / rates[theirs], 10, "x"), tuned, times(qshm / tuned)])
+    calls = {}
+    for name, microseconds in bench.python("calls").items():
+        call, durability, jobs, _ = name.rsplit(", ", 3)
+        calls.setdefault(call, {})[f"`{durability}`, {jobs}"] = microseconds
+    return "\n\n".join([
+        table(["Fires per second", "qshm", "APScheduler", "Ratio", "Target", "APScheduler, tuned",
+               "Ratio"], rows),
+        table(["Microseconds per call", *next(iter(calls.values()))],
+              [[call, *figures.values()] for call, figures in calls.items()])])
 
 
 SECTIONS = {section.__name__: section for section in (
