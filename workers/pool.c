@@ -32,8 +32,6 @@ typedef struct {
     pool_phase phase;
     int64_t phase_ms; /* when it began */
     int64_t next_round_ms;
-    pid_t holder; /* of the store's lock, at the last round */
-    uint64_t holds;
 } supervisor;
 
 /* ---- Signals become flags ------------------------------------------------------------------ */
@@ -90,14 +88,13 @@ static void announce(const supervisor *pool, qshm_pool_event event)
         pool->options.on_event(pool->options.context, event);
 }
 
-static qshm_status attach(supervisor *pool, qshm_error *err)
+static bool attach(supervisor *pool)
 {
     qshm_options impatient = pool->crew.plan.store_options;
     impatient.timeout_ms = STORE_PATIENCE_MS;
     qshm_store *store;
-    qshm_status status = qshm_open(pool->dir, &impatient, &store, err);
-    pool->crew.store = status == QSHM_OK ? store : NULL;
-    return status;
+    pool->crew.store = qshm_open(pool->dir, &impatient, &store, NULL) == QSHM_OK ? store : NULL;
+    return pool->crew.store;
 }
 
 static qshm_status declare(const supervisor *pool, qshm_store *store, qshm_error *err)
@@ -122,21 +119,18 @@ static void declare_again(const supervisor *pool)
         note(&plan->notes, "could not declare the jobs again: %s", err.message);
 }
 
-/* A holder that merely takes long is left alone: only its parent knows that it is stopped. */
-static void kill_stopped_holder(supervisor *pool, int64_t now_ms)
+/* Being its parent, we know that it is stopped. A holder that merely takes long is left alone. */
+static void kill_stopped_holder(const supervisor *pool, int64_t now_ms)
 {
     qshm_info info = {.size = sizeof info};
     if (qshm_get_info(pool->crew.store, &info, NULL) != QSHM_OK)
         return;
     const crew_seat *seat = crew_find(&pool->crew, info.lock_holder);
-    if (seat && seat->stopped_ms && now_ms - seat->stopped_ms >= STOPPED_HOLDER_MS &&
-        info.lock_holder == pool->holder && info.holds == pool->holds) {
+    if (seat && seat->stopped_ms && now_ms - seat->stopped_ms >= STOPPED_HOLDER_MS) {
         note(&pool->crew.plan.notes, "worker %d is stopped and holds the store's lock; killing it",
              seat->pid);
         kill(seat->pid, SIGKILL);
     }
-    pool->holder = info.lock_holder;
-    pool->holds = info.holds;
 }
 
 static void cancel_runs(const supervisor *pool)
@@ -160,7 +154,7 @@ static void do_round(supervisor *pool, int64_t now_ms)
     pool->next_round_ms = now_ms + ROUND_MS;
     announce(pool, QSHM_POOL_RECOVERING);
     if (!crew->store) {
-        if (attach(pool, NULL) != QSHM_OK)
+        if (!attach(pool))
             return;
         note(&crew->plan.notes, "the store is open again");
         declare_again(pool);
@@ -318,7 +312,7 @@ static qshm_status open_store(supervisor *pool, const char *dir, qshm_error *err
     if (status == QSHM_OK)
         status = declare(pool, store, err);
     if (status == QSHM_OK)
-        status = attach(pool, err);
+        attach(pool); /* or else in a later round */
     qshm_close(store);
     return status;
 }

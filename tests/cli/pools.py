@@ -2,6 +2,7 @@
 import contextlib
 import os
 import pathlib
+import re
 import signal
 
 import pytest
@@ -66,6 +67,10 @@ class Site:
             with contextlib.suppress(ProcessLookupError):
                 self.watched.append(os.pidfd_open(pid))
         return pids
+
+    def output(self, job):
+        """What was kept of its latest run's output."""
+        return re.sub(r"^--- run .*\n", "", self.qstat("logs", job).stdout)
 
     def workers(self):
         return [worker["pid"] for worker in self.qstat.json("workers")]

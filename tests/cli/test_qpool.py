@@ -98,17 +98,15 @@ def test_a_crontab_is_reloaded_on_sighup_unless_it_is_bad(site, qpool, store):
     site.wait(lambda: jobs() == ["new"])
 
 
-def test_a_pool_follows_its_store_into_a_new_segment(site):
+def test_a_pool_goes_on_when_its_segment_is_unlinked(site):
     site.add("long", HOLD)
     site.pool()
     site.lines("held")
-    old = site.qstat.json()["segment"]
-    pathlib.Path("/dev/shm", old.lstrip("/")).unlink()
+    pathlib.Path("/dev/shm", site.qstat.json()["segment"].lstrip("/")).unlink()
     (site.dir / "go").touch()
     site.add("later", "true")
     assert site.ended("later")[0]["outcome"] == "ok"
     assert [run["outcome"] for run in site.ended("long")] == ["ok"]
-    assert site.qstat.json()["segment"] != old
 
 
 @pytest.mark.parametrize("abstract", [False, True])
@@ -143,7 +141,7 @@ def test_it_is_pid_1_on_a_read_only_root(site, bin_dir):
                            stdin=(site.dir / "crontab").open())
     assert container.wait(30) == 0
     assert "ready: pid 1 " in container.output()
-    assert re.findall(r"\| (.*)", container.output()) == ["read-only", "reaped", "drained"]
+    assert re.findall(r"run 1 \| (.*)", container.output()) == ["read-only", "reaped", "drained"]
 
 
 def test_the_pool_example_greets(site, bin_dir):

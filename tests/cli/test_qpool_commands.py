@@ -23,7 +23,7 @@ def test_a_command_gets_its_arguments_directory_path_and_variables(site, env):
               cwd=site.dir, env={"PATH": f"{site.dir}/bin:{env['PATH']}"})
     site.pool(env={"BOTH": "pool's", "POOLS": "inherited", "QSHM_JOB": "outer"})
     (run,) = site.ended("job")
-    assert variables(site.qstat("logs", "job").stdout).items() >= {
+    assert variables(site.output("job")).items() >= {
         "ARG": "$HOME; *", "DIR": str(site.dir), "BOTH": "job's", "POOLS": "inherited",
         "QSHM_JOB": "DEFAULT/job", "QSHM_TRIGGER": "DEFAULT/job", "QSHM_RUN_ID": "1",
         "QSHM_SCHEDULED_MS": str(run["scheduled_ms"]), "QSHM_ATTEMPT": "1", "QSHM_RECOVERING": "0",
@@ -40,8 +40,8 @@ def test_a_command_inherits_no_signal_state_input_or_descriptor(site):
     with open(__file__) as stray:
         site.pool(preexec_fn=spoil, pass_fds=[stray.fileno()], stdin=stray)
     site.ended("signals"), site.ended("files")
-    assert site.qstat("logs", "signals").stdout.split()[1::2] == ["0" * 16] * 2
-    assert site.qstat("logs", "files").stdout.split() == ["0", "1", "2", "57"]
+    assert site.output("signals").split()[1::2] == ["0" * 16] * 2
+    assert site.output("files").split() == ["0", "1", "2", "57"]
 
 
 def test_each_way_to_fail_is_on_record(site):
@@ -67,7 +67,7 @@ def test_b26_a_flood_of_output_is_bounded_and_marked_as_cut(site, store):
     site.add("job", f"printf first; {flood}; {flood} >&2; printf last")
     pool = site.pool()
     assert site.ended("job")[0]["outcome"] == "ok"
-    kept = site.qstat("logs", "job").stdout
+    kept = site.output("job")
     assert kept.startswith("first") and kept.rstrip().endswith("last") and "bytes cut]" in kept
     assert sum(file.stat().st_size for file in (store / "logs").iterdir()) < 1_200_000
     assert len(pool.output()) < 1_200_000 and "further output is cut" in pool.output()
@@ -79,7 +79,7 @@ def test_kept_output_is_bounded_in_size_and_in_age(site, store):
     pool = site.pool("--log-size", "64K")
     site.ended("chatty", 60)
     assert len(list((store / "logs").glob("*.log"))) <= 16
-    assert "precious" in site.qstat("logs", "quiet").stdout
+    assert "precious" in site.output("quiet")
     pool.terminate()
     site.pool("--log-age", "100ms")
     site.wait(lambda: not list((store / "logs").glob("*.log")))
@@ -153,7 +153,7 @@ def test_a_root_pool_runs_a_job_as_its_user_with_a_clean_environment(site):
     site.add("job", "id >/dev/stdout; env", "--user", "nobody", "--env", "OWN=1")
     site.pool(env={"SECRET": "root's"})
     assert site.ended("job")[0]["outcome"] == "ok"
-    output = site.qstat("logs", "job").stdout
+    output = site.output("job")
     assert output.startswith(subprocess.check_output(["id", "nobody"], text=True))
     found = variables(output)
     assert "SECRET" not in found and "QSHM_STORE" not in found
@@ -181,7 +181,7 @@ def test_root_serves_a_users_store_as_that_user(site, store):
     site.pool(env={"SECRET": "root's"})
     assert "only a root pool" in site.ended("grasping")[0]["message"]
     site.ended("job")
-    output = site.qstat("logs", "job").stdout
+    output = site.output("job")
     assert output.startswith(f"{nobody.pw_uid}\n") and "SECRET" not in output
     assert {file.stat().st_uid for file in store.rglob("*")} == {nobody.pw_uid}
 

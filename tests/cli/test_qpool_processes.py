@@ -125,7 +125,7 @@ def test_b24_cancel_sends_sigterm_to_the_whole_tree(site):
     site.qctl("cancel", "job")
     assert site.ended("job")[0]["outcome"] == "cancelled"
     assert not any(map(alive, tree))
-    assert "bye" in site.qstat("logs", "job").stdout
+    assert "bye" in site.output("job")
 
 
 def test_b25_children_left_on_purpose_live_on_and_block_nothing(site):

@@ -5,7 +5,6 @@
 #include "crash/ledger.h"
 #include "support/pool_rig.h"
 
-#include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
 #include <poll.h>
@@ -13,6 +12,7 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -47,7 +47,7 @@ static void given_a_busy_pool(qshm_durability durability)
 {
     srandom((unsigned)number_from("QSHM_SEED", 1));
     prctl(PR_SET_CHILD_SUBREAPER, 1); /* for the workers of a killed supervisor */
-    store = rig_open(durability);
+    store = rig_store(durability);
     ledger_open(store, durability == QSHM_SYNC ? 10 : 1);
     start_pool();
 }
@@ -134,21 +134,36 @@ static void kill_the_pool(bool workers_too)
     start_pool();
 }
 
+static int tool_output;
+
 static pid_t start_tool(const char *const *argv)
 {
     char self[PATH_MAX], path[PATH_MAX + 32];
     ck_assert_ptr_nonnull(realpath("/proc/self/exe", self));
     snprintf(path, sizeof path, "%s/../../bin/%s", dirname(self), argv[0]);
     setenv("QSHM_STORE", rig_dir(), 1);
-    posix_spawn_file_actions_t silence;
-    posix_spawn_file_actions_init(&silence);
-    posix_spawn_file_actions_addopen(&silence, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_adddup2(&silence, STDOUT_FILENO, STDERR_FILENO);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    tool_output = memfd_create("output", MFD_CLOEXEC);
+    posix_spawn_file_actions_adddup2(&actions, tool_output, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, tool_output, STDERR_FILENO);
     pid_t pid;
-    ck_assert_msg(posix_spawn(&pid, path, &silence, NULL, (char *const *)argv, environ) == 0,
+    ck_assert_msg(posix_spawn(&pid, path, &actions, NULL, (char *const *)argv, environ) == 0,
                   "could not start %s", path);
-    posix_spawn_file_actions_destroy(&silence);
+    posix_spawn_file_actions_destroy(&actions);
     return pid;
+}
+
+/* It must succeed, unless it is killed. */
+static void await_tool(pid_t tool, const char *name)
+{
+    int status;
+    char output[1000] = "";
+    ck_assert_int_eq(waitpid(tool, &status, 0), tool);
+    ck_assert_int_ge(pread(tool_output, output, sizeof output - 1, 0), 0);
+    close(tool_output);
+    kills += status == SIGKILL;
+    ck_assert_msg(!status || status == SIGKILL, "%s ended with %#x: %s", name, status, output);
 }
 
 static void strike_a_tool(int signal)
@@ -169,11 +184,7 @@ static void strike_a_tool(int signal)
         pause_us(one_of(3000));
         kill(tool, SIGCONT);
     }
-    int status;
-    ck_assert_int_eq(waitpid(tool, &status, 0), tool);
-    kills += status == SIGKILL;
-    ck_assert_msg(status == 0 || status == signal, "%s %s ended with status %#x", argv[0],
-                  argv[1] ?: "", status);
+    await_tool(tool, argv[1] ?: argv[0]);
 }
 
 /* ---- The tests ----------------------------------------------------------------------------- */
@@ -265,9 +276,7 @@ TEST_EACH(a_stopped_holder_of_the_lock_is_named_then_killed_and_replaced, durabi
     ck_assert_int_ne(qshm_limit_queue(impatient, "unserved", 1, &rig_error), QSHM_OK);
     ck_assert_msg(strstr(rig_error.message, name), "%s", rig_error.message);
     qshm_close(impatient);
-    int status;
-    ck_assert_int_gt(waitpid(start_tool((const char *[]){"qstat", NULL}), &status, 0), 0);
-    ck_assert_int_eq(status, 0);
+    await_tool(start_tool((const char *[]){"qstat", NULL}), "qstat");
 
     kill(pool, SIGCONT);
     ck_assert(has_ended(victim, RIG_PATIENCE_MS));
@@ -284,7 +293,7 @@ static void do_nothing(qshm_call *call)
 /* A sleeper that is killed or stopped as it is woken swallows the wake-up. */
 TEST(a_fire_is_taken_although_the_worker_woken_for_it_is_not_there)
 {
-    store = rig_open(QSHM_MEMORY);
+    store = rig_store(QSHM_MEMORY);
     qshm_job job = {
         .size = sizeof job, .key = "a", .handler = "a", .durable = true, .allow_overlap = true};
     RIG_OK(qshm_add(store, &job, NULL, 0, &rig_error));

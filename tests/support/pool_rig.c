@@ -25,7 +25,7 @@ const char *rig_dir(void)
     return dir;
 }
 
-qshm_store *rig_open(qshm_durability durability)
+qshm_store *rig_store(qshm_durability durability)
 {
     qshm_store *store;
     qshm_options options = {.size = sizeof options, .durability = durability};

@@ -20,7 +20,7 @@ extern qshm_error rig_error;
 
 /* The store in test_dir(). */
 const char *rig_dir(void);
-qshm_store *rig_open(qshm_durability durability);
+qshm_store *rig_store(qshm_durability durability);
 qshm_info rig_info(qshm_store *store);
 /* Zeroed memory that the pool's processes share with the test. */
 void *rig_share(size_t size);

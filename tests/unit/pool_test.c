@@ -1,4 +1,5 @@
 /* pool_test.c - the worker loop and the prefork pool, through qshm_pool.h. */
+#include "store/layout.h"
 #include "support/pool_rig.h"
 
 #include <pthread.h>
@@ -20,7 +21,7 @@ static struct {
 
 static void given_a_store(void)
 {
-    store = rig_open(QSHM_MEMORY);
+    store = rig_store(QSHM_MEMORY);
     seen = rig_share(sizeof *seen);
 }
 
@@ -367,4 +368,22 @@ TEST(sighup_declares_again_and_an_error_then_is_only_logged)
     ck_assert_int_eq(rig_notes("worker"), 0);
     ck_assert_int_eq(seen->events[QSHM_POOL_RELOADING], 1);
     ck_assert_int_eq(seen->events[QSHM_POOL_STOPPING], 1);
+}
+
+TEST(a_pool_finishes_its_runs_and_follows_a_retired_segment_into_the_next)
+{
+    store = rig_store(QSHM_SYNC);
+    seen = rig_share(sizeof *seen);
+    given_due((qshm_job){.key = "a"});
+    pid_t pool = rig_start(store, HANDLER(hold), (qshm_pool_options){.declare = count_declaration});
+    EVENTUALLY(seen->calls == 1);
+    store->header->mapping.retired = true;
+    qshm_close(store);
+    seen->release = true;
+    EVENTUALLY(seen->declarations == 2);
+    store = rig_store(QSHM_SYNC);
+    given_due((qshm_job){.key = "b"});
+    EVENTUALLY(seen->calls == 2 && rig_workers(store, NULL, 0) == 4);
+    rig_stop(pool);
+    ck_assert_int_eq(rig_notes("worker"), 0);
 }

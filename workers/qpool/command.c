@@ -9,6 +9,7 @@
 #include "tree.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -90,6 +91,9 @@ static void execute(const qshm_run *run, int64_t grace_ms, run_output *output)
         if (!roster_enter(&label, task.plan.mark))
             log_note(&label, "could not note it in logs/running: %s", strerror(errno));
         process_run(&task, &ending);
+        /* The guard is a file lock. Should we die before the run is on record, children that were
+         * left on purpose must not hold the job back with it. */
+        fcntl(task.plan.guard, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
         roster_leave();
     }
     if (task.plan.input >= 0)
