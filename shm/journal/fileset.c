@@ -205,6 +205,5 @@ qshm_status fileset_remove_sealed(const struct journal_options *options, uint64_
 qshm_status fileset_remove_journals(const struct journal_options *options, qshm_error *err)
 {
     TRY(fileset_remove_sealed(options, UINT64_MAX, err));
-    TRY(fileset_remove(options, NEW_JOURNAL_NAME, err));
     return fileset_remove(options, JOURNAL_NAME, err);
 }

@@ -13,6 +13,7 @@
 #define JOURNAL_NAME "journal"
 #define SEALED_PREFIX "journal."
 #define NEW_SNAPSHOT_NAME "snapshot.new"
+#define NEW_IMAGE_NAME "snapshot.image.new"
 #define NEW_JOURNAL_NAME "journal.new"
 #define FILE_NAME_BYTES 32
 

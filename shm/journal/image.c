@@ -246,7 +246,10 @@ qshm_status journal_image_begin(int dir_fd, const char *path, struct journal_ima
                                 qshm_error *err)
 {
     TRY(allocate("", path, image, err));
-    snprintf((*image)->temporary, FILE_NAME_BYTES, ".qshm-%08x.new", (*image)->header.salt);
+    if (dir_fd == AT_FDCWD)
+        snprintf((*image)->temporary, FILE_NAME_BYTES, ".qshm-%08x.new", (*image)->header.salt);
+    else /* so that what a death leaves is found again */
+        memcpy((*image)->temporary, NEW_IMAGE_NAME, sizeof NEW_IMAGE_NAME);
     char parent[PATH_MAX + 1];
     snprintf(parent, sizeof parent, "%.*s.", (int)((*image)->name - (*image)->path), path);
     return start_or_free(image, dir_fd, parent, err);

@@ -112,7 +112,8 @@ qshm_status journal_backup(struct journal *journal, int64_t now_ms, const char *
                            qshm_error *err);
 /* Makes an image from nothing. Give the records table by table, in rising order, each key once;
  * then the log's entries, in rising order. Errors are kept for journal_image_end, which publishes
- * the file if `keep` and frees the image either way. A relative `path` starts at `dir_fd`. */
+ * the file if `keep` and frees the image either way. A relative `path` starts at `dir_fd`; unless
+ * that is AT_FDCWD, make one image at a time there. */
 qshm_status journal_image_begin(int dir_fd, const char *path, struct journal_image **image,
                                 qshm_error *err);
 void journal_image_put(struct journal_image *image, unsigned table, qshm_bytes key,

@@ -88,6 +88,13 @@ static qshm_status resume_journal(const struct journal_options *options, const s
     return fileset_remove_sealed(options, set->snapshot.header.generation, err);
 }
 
+static qshm_status remove_unfinished(const struct journal_options *options, qshm_error *err)
+{
+    TRY(fileset_remove(options, NEW_SNAPSHOT_NAME, err));
+    TRY(fileset_remove(options, NEW_IMAGE_NAME, err));
+    return fileset_remove(options, NEW_JOURNAL_NAME, err);
+}
+
 static qshm_status create_files(const struct journal_options *options, struct fileset *set,
                                 qshm_error *err)
 {
@@ -110,8 +117,7 @@ static qshm_status prepare(const struct journal_options *options, struct fileset
         TRY(resume_journal(options, set, shared, err));
     else
         TRY(start_journal(options, set->snapshot.header, &shared->tails[0], err));
-    TRY(fileset_remove(options, NEW_SNAPSHOT_NAME, err));
-    TRY(fileset_remove(options, NEW_JOURNAL_NAME, err));
+    TRY(remove_unfinished(options, err));
 
     mutex_init(&shared->flush_lock);
     mutex_init(&shared->compact_lock);
@@ -181,7 +187,7 @@ qshm_status journal_install(const struct journal_options *options, int image_dir
 qshm_status journal_erase(const struct journal_options *options, qshm_error *err)
 {
     TRY(fileset_remove_journals(options, err));
-    TRY(fileset_remove(options, NEW_SNAPSHOT_NAME, err));
+    TRY(remove_unfinished(options, err));
     TRY(fileset_remove(options, SNAPSHOT_NAME, err));
     if (!disk_sync_dir(options->dir_fd))
         return fail_errno(err, "could not flush %s", options->dir);

@@ -124,11 +124,12 @@ static int compare(uint64_t one, uint64_t other)
     return (one > other) - (one < other);
 }
 
+/* No two keys are alike at the last level, so that needs no order. */
 static int by_class(const void *one, const void *other)
 {
     const struct log_key *a = one, *b = other;
     enum level level = BY_GROUP;
-    while (level < BY_KEY && a->class[level] == b->class[level])
+    while (level + 1 < BY_KEY && a->class[level] == b->class[level])
         level++;
     return compare(a->class[level], b -> class[level]);
 }

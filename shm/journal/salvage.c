@@ -191,16 +191,15 @@ static qshm_status write_log(const struct salvage *salvage, struct journal_image
 static qshm_status replace_files(struct salvage *salvage, qshm_error *err)
 {
     TRY(open_files(salvage, err));
-    if (!salvage->files.count)
-        return QSHM_OK;
-    TRY(scan_files(salvage, err));
+    if (salvage->files.count)
+        TRY(scan_files(salvage, err));
     struct journal_image *image;
     TRY(image_begin_snapshot(salvage->options, NULL, &image, err));
     salvage->merge.context = image;
     qshm_status status = merge_finish(&salvage->merge, NULL, err);
     if (status == QSHM_OK)
         status = write_log(salvage, image, err);
-    if (status == QSHM_OK)
+    if (status == QSHM_OK && salvage->files.count)
         status = keep_originals(salvage, err);
     TRY(image_finish(image, status, NULL, err));
     return fileset_remove_journals(salvage->options, err);

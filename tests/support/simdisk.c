@@ -178,11 +178,8 @@ static long skip_flushes(const struct disk_call *call, long (*perform)(const str
 static long follow(const struct disk_call *call, long (*perform)(const struct disk_call *))
 {
     simdisk.calls++;
-    if (simdisk.before_call) {
-        disk_hook = skip_flushes;
-        simdisk.before_call();
-        disk_hook = follow;
-    }
+    if (simdisk.before_call)
+        simdisk_aside(simdisk.before_call);
     if (simdisk.calls < simdisk.fail_from || simdisk.calls > simdisk.fail_until) {
         long result = skip_flushes(call, perform);
         if (result >= 0)
@@ -201,9 +198,16 @@ static long follow(const struct disk_call *call, long (*perform)(const struct di
     return -1;
 }
 
+void simdisk_aside(void (*work)(void))
+{
+    disk_hook = skip_flushes;
+    work();
+    disk_hook = follow;
+}
+
 static bool is_followed(const char *name)
 {
-    return !strncmp(name, "journal", 7) || !strncmp(name, "snapshot", 8);
+    return !strncmp(name, "journal", 7) || !strncmp(name, "snapshot", 8) || !strcmp(name, "staged");
 }
 
 void simdisk_stop(void)
@@ -243,7 +247,7 @@ void simdisk_start(const char *dir)
 
 static bool is_lasting(const char *name)
 {
-    return !is_followed(name) && strcmp(name, "segment") != 0;
+    return !is_followed(name) && strncmp(name, "segment", 7) != 0;
 }
 
 void simdisk_cut(const char *copy, unsigned seed)

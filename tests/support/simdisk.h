@@ -8,7 +8,7 @@ struct simdisk {
     long fail_from, fail_until; /* the calls with these numbers, from 1 and inclusive, fail */
     int fail_errno;
     long failures;
-    void (*before_call)(void); /* calls made in here are not followed */
+    void (*before_call)(void); /* is done aside */
 };
 
 extern struct simdisk simdisk;
@@ -17,7 +17,10 @@ enum { SIMDISK_LOSE_ALL, SIMDISK_KEEP_ALL }; /* any other seed keeps sectors and
 
 /* Starts afresh: what `dir` has now is on disk. */
 void simdisk_start(const char *dir);
+/* From now on flushes are skipped, and no call is followed. */
 void simdisk_stop(void);
+/* Does something whose calls are not followed, such as using another directory. */
+void simdisk_aside(void (*work)(void));
 /* Makes `copy` a directory with what the power, cut now, leaves. */
 void simdisk_cut(const char *copy, unsigned seed);
 

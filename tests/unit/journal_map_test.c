@@ -42,7 +42,6 @@ TEST(an_empty_directory_is_an_empty_map_and_looking_changes_nothing)
 {
     ck_assert_uint_eq(rig_steps_on_disk(test_dir()), 0);
     rig_init(&rig, test_dir());
-    ck_assert_rig(&rig, journal_salvage(&rig.options, NULL, NULL, &rig.err), QSHM_OK);
     ck_assert_uint_eq(dir_bytes(test_dir()), 0);
     rig_close(&rig);
 }
