@@ -66,7 +66,7 @@ STORE_TEST(each_kind_of_trigger_comes_back_with_its_defaults_filled_in)
                       .to_ms = 17 * HOUR, .interval_ms = HOUR, .zone = "UTC",
                       .misfire = QSHM_MISFIRE_SMART, .misfire_threshold_ms = 77));
     ADD(JOB("leader", .durable = true), NULL);
-ADD(NULL, TRIGGER("g/then", .job = "g/j", .after = "leader", .after_on = QSHM_ON_END));
+    ADD(NULL, TRIGGER("g/then", .job = "g/j", .after = "leader", .after_on = QSHM_ON_END));
     when_reopened();
 
     const qshm_trigger *t = seen_trigger("g/j")->trigger;

@@ -208,7 +208,7 @@ STORE_TEST(b11_an_error_has_a_reason_and_one_call_resets_it)
              .instruction = QSHM_THEN_ERROR_TRIGGER);
     THEN_STATE("g/t", "error");
     ck_assert_str_ne(seen_trigger("g/t")->reason, "");
-ck_assert_str_eq(seen_last_run("g/j").message, "no such table");
+    ck_assert_str_eq(seen_last_run("g/j").message, "no such table");
     ck_assert_uint_eq(seen_info().error_triggers, 1);
     OK(qshm_reset_job(the.store, "g/j", &the.err));
     THEN_STATE("g/t", "waiting");

@@ -285,7 +285,7 @@ STORE_TEST(completion_lifts_the_guard_of_a_child_that_lingers)
 
 static void given_three_followers_of(const qshm_job *leader, const qshm_trigger *trigger)
 {
-ADD(leader, trigger);
+    ADD(leader, trigger);
     ADD(JOB("g/success"), TRIGGER(NULL, .after = "g/a"));
     ADD(JOB("g/failure"), TRIGGER(NULL, .after = "g/a", .after_on = QSHM_ON_FAILURE));
     ADD(JOB("g/end"), TRIGGER(NULL, .after = "g/a", .after_on = QSHM_ON_END));

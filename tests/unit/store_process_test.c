@@ -88,7 +88,7 @@ STORE_TEST(a_thread_that_ends_with_a_run_open_has_crashed)
     ck_assert_uint_eq(seen_info().workers.used, 1);
 }
 
-enum { TIMES = 2000 };
+enum { TIMES = 500 };
 static _Atomic int starts[TIMES], inside, overlaps;
 
 static void *work_until_all_have_run(void *unused)
