@@ -157,7 +157,7 @@ def test_mistyped_words_get_suggestions(qctl):
     add(qctl, "backup", "etl/load")
     refusal(qctl("puase", "backup", status=2), 'Did you mean "pause"?')
     refusal(qctl("calendar", "ad", status=2), 'Did you mean "calendar add"?')
-    refusal(qctl("run", "bakup", status=1), 'Did you mean "backup"?')
+    refusal(qctl("run", "bakup", status=1), 'job "bakup"', 'Did you mean "backup"?')
     refusal(qctl("rm", "load", status=1), 'Did you mean "etl/load"?')
     refusal(qctl("resume", "--group", "elt", status=1), 'Did you mean "etl"?')
     assert "Did you mean" not in qctl("rm", "unrelated", status=1).stderr

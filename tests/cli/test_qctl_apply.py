@@ -68,7 +68,10 @@ def test_the_difference_is_shown_and_only_prune_removes(apply, qctl, qstat):
     ("  tz: UTC", ["line 3", "no schedule"]),
     ("  every: 1s\n  recover: maybe", ["line 6", "maybe"]),
     ("  every: [1s]", ["line 5", "list"]),
-    ("  every: 1s\n  calendar: closed", ["closed"]),
+    ("  every: 1s\n  calendar: closed", ["line 3", 'calendar "closed"']),
+    ("  after: god", ["line 3", 'job "god"']),
+    ("  every:\u00a01s\n  tz: UTC", ["line 5", "no-break"]),
+    ("  every: 1s\n```", ["line 6", "Markdown"]),
     ("  every: 1s\n- {name: good, command: date, durable: true}", ["line 6", "good"]),
     ("  every: 1s\nquues: []", ["line 6", '"queues"?']),
     ("  every: 1s\n  input: caf\udce9 x", ["line 6", "UTF-8"]),
@@ -101,6 +104,7 @@ def test_values_keep_their_meaning(apply, qstat, scratch):
 def test_export_then_apply_changes_nothing_and_copies_everything(apply, qctl, qstat, scratch):
     apply(EXAMPLE + """
   - {name: packed, handler: h, at: now, data: !hex 8201c401ffa161ca3fc00000}
+  - {name: unscheduled, handler: h}
 triggers:
   - {name: office, job: packed, every: 15m, between: 09:00:30-24:00, weekdays: fri-mon}
   - {name: always, job: packed, every: 15m, weekdays: mon-sun, priority: 0, count: 3}
@@ -112,6 +116,7 @@ triggers:
     qctl("add", "null", "--in", "1h", "--jitter", "1.5s", "--", "echo", "", " a\n", b"\xff", "~")
     qctl("import", "-", "--user", "root", input="A='x: y'\n@reboot true\n* * * * * cat%a\udce9")
     exported, sources = qctl("export").stdout, [job["source"] for job in qstat.json("jobs")]
+    assert "unscheduled" in exported
     assert is_no_op(apply(exported, "--prune", name="all.yaml", env={"TZ": "Asia/Tokyo"}))
     assert is_no_op(apply(exported, "--prune"))
     assert [job["source"] for job in qstat.json("jobs")] == sources

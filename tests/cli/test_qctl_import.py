@@ -115,6 +115,11 @@ def test_a_bad_line_is_named_and_nothing_is_imported(load, store, line, options,
     assert not store.exists()
 
 
+def test_a_file_too_large_for_a_new_store_points_to_init(load, store):
+    refusal(load("".join(f"@daily true {i}\n" for i in range(5000)), status=1), "qctl init")
+    assert not store.exists()
+
+
 def test_an_edit_changes_jobs_in_place_and_drops_only_its_own(load, qctl, qstat, jobs):
     qctl("add", "mine", "--every", "1h", "--", "sh", "-c", "by hand")
     load("0 1 * * * cd /srv && nice ./backup.sh db --password x >/dev/null\n0 2 * * * gone\n")

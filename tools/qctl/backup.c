@@ -15,6 +15,8 @@
 typedef struct transfer {
     const request *asked;
     int fd;
+    char *temporary; /* the name of `fd`, until the backup is whole */
+    struct stat owner;
 } transfer;
 
 static void copy(int from, int to, const char *name)
@@ -46,32 +48,33 @@ static void back_up_to_descriptor(void *context)
     close(in);
 }
 
-static bool publish(int fd, const char *temporary, const char *file, const struct stat *owner)
+static int publish(void *context, int status)
 {
+    const transfer *out = context;
+    const char *file = out->asked->operands[0];
     int parent = open(dirname(node_copy(file, strlen(file))), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool done = parent >= 0 && fchown(fd, owner->st_uid, owner->st_gid) == 0 && fsync(fd) == 0 &&
-                rename(temporary, file) == 0 && fsync(parent) == 0;
-    if (!done)
+    if (status == EXIT_SUCCESS &&
+        (parent < 0 || fchown(out->fd, out->owner.st_uid, out->owner.st_gid) != 0 ||
+         fsync(out->fd) != 0 || rename(out->temporary, file) != 0 || fsync(parent) != 0)) {
         cli_note("could not write %s: %s", file, strerror(errno));
+        status = EXIT_FAILURE;
+    }
+    if (status != EXIT_SUCCESS)
+        unlink(out->temporary);
     if (parent >= 0)
         close(parent);
-    return done;
+    return status;
 }
 
 /* Only the child becomes the owner; root stays to put the file in place. */
 static int back_up_for_owner(const request *asked, const char *file, const struct stat *owner)
 {
-    char *temporary = cli_format("%s.XXXXXX", file);
-    transfer out = {asked, mkostemp(temporary, O_CLOEXEC)};
-    if (out.fd < 0)
+    transfer out = {asked, .temporary = cli_format("%s.XXXXXX", file), .owner = *owner};
+    if ((out.fd = mkostemp(out.temporary, O_CLOEXEC)) < 0)
         cli_die("could not write %s: %s", file, strerror(errno));
-    int status = in_child(back_up_to_descriptor, &out);
-    if (status == EXIT_SUCCESS && !publish(out.fd, temporary, file, owner))
-        status = EXIT_FAILURE;
-    if (status != EXIT_SUCCESS)
-        unlink(temporary);
+    int status = in_child(back_up_to_descriptor, publish, &out);
     close(out.fd);
-    free(temporary);
+    free(out.temporary);
     return status;
 }
 
@@ -82,7 +85,7 @@ static int backup(const request *asked)
     if (strcmp(file, "-") == 0) {
         if (isatty(STDOUT_FILENO))
             cli_misuse("a backup is not for a terminal\nName a file, or pipe it.");
-        back_up_to_descriptor(&(transfer){asked, STDOUT_FILENO});
+        back_up_to_descriptor(&(transfer){asked, .fd = STDOUT_FILENO});
         return EXIT_SUCCESS;
     }
     if (stat(file, &status) == 0 && !S_ISREG(status.st_mode))

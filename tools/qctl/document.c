@@ -37,6 +37,17 @@ static node place(const reader *in, size_t line)
     return (node){.file = in->file->name, .line = (unsigned)line + 1};
 }
 
+/* Lines count from 0, as in libyaml. */
+static const char *line_text(const textfile *file, size_t line)
+{
+    size_t start = 0, end;
+    for (; start < file->length && line > 0; start++)
+        line -= file->bytes[start] == '\n';
+    for (end = start; end < file->length && !strchr("\r\n", file->bytes[end]);)
+        end++;
+    return node_copy(file->bytes + start, end - start);
+}
+
 _Noreturn static void die_of_syntax(const reader *in)
 {
     const yaml_parser_t *parser = &in->parser;
@@ -48,14 +59,25 @@ _Noreturn static void die_of_syntax(const reader *in)
             where.line += in->file->bytes[i] == '\n';
         node_die(&where, "this is not UTF-8 text: %s\nSave the file as UTF-8.", parser->problem);
     }
-    const char *hint = "Check the indentation. Quote a value that starts with a sign such as * or "
-                       "@, or that holds \": \" or \" #\".";
+    char within[64] = "";
+    if (parser->context && parser->context_mark.line != parser->problem_mark.line)
+        snprintf(within, sizeof within, ", within what starts on line %zu",
+                 parser->context_mark.line + 1);
+    const char *text = line_text(in->file, parser->problem_mark.line);
     if (parser->buffer.pointer && *parser->buffer.pointer == '\t')
         node_die(&where, "YAML allows no tab here\nIndent with spaces.");
-    if (!parser->context)
-        node_die(&where, "%s\n%s", parser->problem, hint);
-    node_die(&where, "%s, %s from line %zu\n%s", parser->problem, parser->context,
-             parser->context_mark.line + 1, hint);
+    if (strncmp(text, "```", 3) == 0)
+        node_die(&where, "\"%.80s\" is Markdown, and no YAML\nRemove the fences.", text);
+    for (size_t line = parser->problem_mark.line, tries = 3; tries-- > 0; line -= line > 0)
+        if (strstr(line_text(in->file, line), "\xc2\xa0")) {
+            where = place(in, line);
+            node_die(&where,
+                     "there is a no-break space (U+00A0), as on web pages\nRetype the spaces.");
+        }
+    node_die(&where,
+             "%s in \"%.80s\"%s\nCheck the indentation. Quote a value that starts with a sign such "
+             "as * or @, or that holds \": \" or \" #\".",
+             parser->problem, text + strspn(text, " "), within);
 }
 
 static yaml_event_type_t advance(reader *in)

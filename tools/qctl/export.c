@@ -84,7 +84,7 @@ static void export_job(yaml_emitter_t *out, qshm_store *store, const char *key)
     node_free_from(mark);
     if (json_array_size(others))
         json_object_set(job, "triggers", others);
-    if (found || declared.durable)
+    if (found || declared.durable || !info->triggers)
         emit_entry(out, json_incref(job));
     json_decref(job);
     json_decref(others);

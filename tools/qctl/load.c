@@ -21,13 +21,14 @@ typedef struct loader {
     textfile file;
     const char *source, *directory;
     declaration set;
+    json_t *references; /* the first line of each name that the store lacks, quoted as in errors */
 } loader;
 
 static void import_table(qshm_store *store, void *context)
 {
     const loader *self = context;
     qshm_error err;
-    cli_check(import_declare(store, self->table, self->flags, stdout, &err), &err);
+    session_check(import_declare(store, self->table, self->flags, stdout, &err), &err);
     if (!(self->flags & QSHM_DRY_RUN))
         warn_if_unserved(store, NULL);
 }
@@ -78,6 +79,35 @@ static void check_declared(const node *entry, qshm_status status, qshm_error *er
     node_check(&(node){.file = entry->file, .line = entry->line}, status, err);
 }
 
+/* The rest of the file may yet declare it, so only the commit can tell that it is missing. */
+static void note_reference(loader *self, qshm_subject subject, const char *name, unsigned line)
+{
+    if (!name || (subject == QSHM_JOBS
+                      ? qshm_get_job(self->set.store, name, NULL, NULL)
+                      : qshm_get_calendar(self->set.store, name, NULL, NULL)) != QSHM_ENOTFOUND)
+        return;
+    char *quoted = cli_format("%s \"%s%s\"", qshm_word(QSHM_WORDS_SUBJECT, subject),
+                              subject == QSHM_JOBS && !strchr(name, '/') ? "DEFAULT/" : "", name);
+    if (!json_object_get(self->references, quoted))
+        json_object_set_new_nocheck(self->references, quoted, json_integer(line));
+    free(quoted);
+}
+
+static void check_commit(const loader *self, qshm_status status, qshm_error *err)
+{
+    if (status == QSHM_OK)
+        return;
+    for (void *at = json_object_iter(self->references); at && status == QSHM_ENOTFOUND;
+         at = json_object_iter_next(self->references, at))
+        if (strstr(err->message, json_object_iter_key(at))) {
+            node where = {.file = self->file.name,
+                          .line = (unsigned)json_integer_value(json_object_iter_value(at))};
+            node_die(&where, "%s\nCorrect the name, or declare it in this file.", err->message);
+        }
+    cli_prefix_error(err, "%s", self->file.name);
+    session_check(status, err);
+}
+
 /* A trigger that had finished when it was exported is kept where it is, and not made anew. */
 static bool apply_trigger(loader *self, const node *entry, const qshm_trigger *trigger,
                           const node *complete)
@@ -88,6 +118,8 @@ static bool apply_trigger(loader *self, const node *entry, const qshm_trigger *t
     qshm_error err;
     self->set.advice.line = entry->line;
     check_declared(entry, declare_trigger(&self->set, trigger, &err), &err);
+    note_reference(self, QSHM_CALENDARS, trigger->calendar, entry->line);
+    note_reference(self, QSHM_JOBS, trigger->after, entry->line);
     return true;
 }
 
@@ -101,6 +133,7 @@ static bool apply_listed_trigger(loader *self, const node *entry, const char *jo
         node_die(entry, "the trigger has no job\nAdd \"job: NAME\".");
     if (job && trigger.job)
         node_die(form_get(&forms[0], "job"), "the trigger stands under its job\nRemove this.");
+    note_reference(self, QSHM_JOBS, trigger.job, entry->line);
     if (job)
         trigger.job = job;
     else if (entry->key)
@@ -139,6 +172,11 @@ static void apply_job(void *context, const node *entry)
     qshm_error err;
     self->set.advice.line = entry->line;
     check_declared(entry, declare_job(&self->set, &job, &err), &err);
+    if (!given && !job.durable)
+        advice_add(
+            &self->set.advice,
+            "the job \"%s\" has no schedule of its own\nIf that is meant, add \"durable: true\".",
+            job.key);
 }
 
 static void apply_calendar(void *context, const node *entry)
@@ -176,11 +214,10 @@ static void apply_file(qshm_store *store, void *context)
     qshm_error err;
     cli_check(declare_begin(&self->set, store, self->source, &err), &err);
     self->set.advice.file = self->file.name;
+    self->references = cli_must(json_object());
     document_read(&self->file, sections, self);
-    if (declare_commit(&self->set, self->flags, stdout, &err) != QSHM_OK) {
-        cli_prefix_error(&err, "%s", self->file.name);
-        cli_check(err.status, &err);
-    }
+    check_commit(self, declare_commit(&self->set, self->flags, stdout, &err), &err);
+    json_decref(self->references);
     declare_end(&self->set);
     if (!(self->flags & QSHM_DRY_RUN))
         warn_if_unserved(store, NULL);

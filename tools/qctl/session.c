@@ -30,31 +30,38 @@ void session_close(qshm_store *store)
     cli_allow_stops();
 }
 
-int in_child(void (*work)(void *context), void *context)
+int in_child(void (*work)(void *context), int (*finish)(void *context, int status), void *context)
 {
-    sigset_t keyboard, before;
-    sigemptyset(&keyboard);
-    sigaddset(&keyboard, SIGINT);
-    sigaddset(&keyboard, SIGQUIT);
-    sigaddset(&keyboard, SIGHUP);
+    static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    sigset_t held, before;
+    sigemptyset(&held);
+    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++)
+        sigaddset(&held, endings[i]);
     fflush(stdout);
     signal(SIGCHLD, SIG_DFL);
-    sigprocmask(SIG_BLOCK, &keyboard, &before);
+    sigprocmask(SIG_BLOCK, &held, &before);
     pid_t child = fork();
     if (child == 0) {
         sigprocmask(SIG_SETMASK, &before, NULL);
         work(context);
         exit(cli_finish(EXIT_SUCCESS));
     }
-    int status = 0;
-    if (child < 0 || waitpid(child, &status, 0) < 0) {
+    int status = W_EXITCODE(EXIT_FAILURE, 0);
+    if (child < 0 || waitpid(child, &status, 0) < 0)
         cli_note("could not start a process: %s", strerror(errno));
-        return EXIT_FAILURE;
-    }
-    /* The keyboard's signals reach both processes. One that ended the child is only a status. */
-    if (status == 0)
-        sigprocmask(SIG_SETMASK, &before, NULL);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    status = finish(context, WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return status;
+}
+
+static bool rehearsing;
+
+void session_check(qshm_status status, qshm_error *err)
+{
+    if (status == QSHM_EFULL && rehearsing)
+        snprintf(err->hint, sizeof err->hint,
+                 "First create a store with more room; see \"qctl init --help\".");
+    cli_check(status, err);
 }
 
 typedef struct rehearsal {
@@ -74,8 +81,17 @@ static void rehearse(void *context)
     cli_check(qshm_open(trial->dir, &options, &store, &err), &err);
     if (!trial->dry_run && freopen("/dev/null", "w", stdout))
         cli_mute();
+    rehearsing = true;
     trial->change(store, trial->context);
     qshm_close(store);
+}
+
+static int end_rehearsal(void *context, int status)
+{
+    const rehearsal *trial = context;
+    qshm_destroy(trial->dir, NULL);
+    rmdir(trial->dir);
+    return status;
 }
 
 /* Returns false if there is no room for it, which creating the real store will explain. */
@@ -84,9 +100,7 @@ static bool try_rehearsal(rehearsal *trial)
     char dir[] = "/dev/shm/qshm-trial-XXXXXX";
     if (!(trial->dir = mkdtemp(dir)))
         return false;
-    int status = in_child(rehearse, trial);
-    qshm_destroy(dir, NULL);
-    rmdir(dir);
+    int status = in_child(rehearse, end_rehearsal, trial);
     trial->dir = NULL;
     if (status != EXIT_SUCCESS)
         exit(status);

@@ -15,9 +15,12 @@ void session_close(qshm_store *store);
 typedef void change_fn(qshm_store *store, void *context);
 void session_define(const request *asked, change_fn *change, void *context);
 
-/* Runs `work` in a child process and returns its exit status, so that the caller can clean up
- * however it ends. */
-int in_child(void (*work)(void *context), void *context);
+/* Exits if a `change` has failed, with a remedy that suits a store that does not exist yet. */
+void session_check(qshm_status status, qshm_error *err);
+
+/* Runs `work` in a child process, and then `finish` with its exit status, however it ended.
+ * Returns what `finish` does. */
+int in_child(void (*work)(void *context), int (*finish)(void *context, int status), void *context);
 
 /* Calls `each` for the items of a listing; `filter` may be NULL. */
 typedef void item_fn(void *context, qshm_item item);

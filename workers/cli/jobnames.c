@@ -63,7 +63,7 @@ static void write_stem(jobnames *names, const crontab_entry *entry)
     char title[TITLE_BYTES], tag[TAG_LETTERS + 1] = "";
     shell_title(entry->command, title, sizeof title);
     uint64_t hash = hash_text(hash_text(HASH_START, names->source), entry->user);
-    hash = hash_text(hash_text(hash, entry->command), entry->input);
+    hash = hash_text(hash, entry->command);
     hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15;
     for (size_t i = 0; i < TAG_LETTERS; i++, hash <<= 5)
         tag[i] = "0123456789abcdefghjkmnpqrstvwxyz"[hash >> 59];

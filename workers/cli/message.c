@@ -82,9 +82,17 @@ void cli_misuse(const char *format, ...)
     exit(EXIT_MISUSE);
 }
 
+/* The library quotes keys in full; people know those of the default group by name alone. */
 void cli_report(const qshm_error *err)
 {
-    say("", err);
+    qshm_error shown = *err;
+    for (char *quote = shown.message; (quote = strchr(quote, '"')); quote++) {
+        char *key = cli_must(strndup(quote + 1, strcspn(quote + 1, "\"")));
+        const char *name = quote + 1 + (text_key(key) - key);
+        memmove(quote + 1, name, strlen(name) + 1);
+        free(key);
+    }
+    say("", &shown);
 }
 
 qshm_status cli_check(qshm_status status, const qshm_error *err)
