@@ -2,6 +2,7 @@
  * Invariant: a frame leaves the ring only once a flush that covers it has succeeded.
  * After a failure: the kernel may have dropped the pages, so that file is never flushed again. The
  * frames go to a new one, whose header cuts off whatever the old one holds of them. */
+#include "base/inline.h"
 #include "base/error.h"
 #include "base/killpoint.h"
 #include "journal/active.h"
@@ -159,7 +160,7 @@ static qshm_status lead(struct journal *journal, uint64_t position, qshm_error *
     return status;
 }
 
-qshm_status journal_flush(struct journal *journal, uint64_t position, qshm_error *err)
+OUT_OF_LINE qshm_status journal_flush(struct journal *journal, uint64_t position, qshm_error *err)
 {
     struct journal_shared *shared = journal->shared;
     int64_t timeout_ms = journal->options.timeout_ms, since_ms = 0;

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 
-int name_compare(const struct blobs *blobs, const union name *a, const union name *b)
+OUT_OF_LINE int name_compare(const struct blobs *blobs, const union name *a, const union name *b)
 {
     if (a->length <= NAME_INLINE && b->length <= NAME_INLINE)
         return memcmp(a->bytes, b->bytes, NAME_INLINE); /* they are padded with zeros */

@@ -37,7 +37,7 @@ static void next_piece(struct pieces *piece)
     for (struct pieces piece = first_piece(blobs, blob, total); (piece).length;                    \
          next_piece(&(piece)))
 
-void blob_copy(const struct blobs *blobs, uint32_t blob, void *to, size_t length)
+OUT_OF_LINE void blob_copy(const struct blobs *blobs, uint32_t blob, void *to, size_t length)
 {
     EACH_PIECE (piece, blobs, blob, length)
         to = mempcpy(to, piece.bytes, piece.length);

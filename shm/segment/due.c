@@ -99,7 +99,8 @@ static void descend(const struct due *due, uint32_t root, const struct due_entry
         path->node[level] = node;
         path->at[level] = at;
         node = &due->nodes[node->entries[at].link];
-        if (path->top > 2) /* too large for the cache: fetch all of the search's lines at once */
+        if (path->top >=
+            DUE_LARGE_LEVEL) /* too large for the cache: fetch all of the search's lines at once */
             for (size_t byte = 64; byte < sizeof *node; byte += 64)
                 __builtin_prefetch((const char *)node + byte);
     }
@@ -125,8 +126,9 @@ static void insert_with_room(struct undo *undo, const struct due_node *node, uns
 }
 
 /* Moves the upper half of a full node to a new one, and returns the entry that leads there. */
-static struct due_entry split(struct undo *undo, const struct due *due, const struct due_node *node,
-                              unsigned at, const struct due_entry *entry)
+static OUT_OF_LINE struct due_entry split(struct undo *undo, const struct due *due,
+                                          const struct due_node *node, unsigned at,
+                                          const struct due_entry *entry)
 {
     uint32_t right = make_node(undo, due, node->level, node->entries + HALF, HALF);
     edit_header(undo, node)->end = HALF;
@@ -137,11 +139,13 @@ static struct due_entry split(struct undo *undo, const struct due *due, const st
     return leading_to(due->nodes[right].entries[0], right);
 }
 
-void due_insert(struct undo *undo, const struct due *due, const uint32_t *root,
+void due_insert(struct undo *undo, const struct due *due, const struct due_tree *tree,
                 const struct due_entry *entry)
 {
+    const uint32_t *root = &tree->root;
     if (!*root) {
         undo_set(undo, root, make_node(undo, due, 0, entry, 1));
+        undo_set(undo, &tree->first_leaf, *root);
         return;
     }
     struct path path;
@@ -243,18 +247,47 @@ static void remove_at(struct undo *undo, const struct due *due, const uint32_t *
     }
 }
 
-void due_remove(struct undo *undo, const struct due *due, const uint32_t *root,
+/* The node at that level on the way to the first entry. */
+static uint32_t first_at_level(const struct due *due, uint32_t slot, unsigned level)
+{
+    while (due->nodes[slot].level > level)
+        slot = due->nodes[slot].entries[due->nodes[slot].first].link;
+    return slot;
+}
+
+static OUT_OF_LINE void remove_anywhere(struct undo *undo, const struct due *due,
+                                        const struct due_tree *tree, const struct due_entry *entry)
+{
+    struct path path;
+    descend(due, tree->root, entry, &path);
+    path.at[0]--;
+    remove_at(undo, due, &tree->root, &path);
+    undo_set(undo, &tree->first_leaf, first_at_level(due, tree->root, 0));
+}
+
+void due_remove(struct undo *undo, const struct due *due, const struct due_tree *tree,
                 const struct due_entry *entry)
 {
-    const struct due_node *leaf = due_first_leaf(due, *root);
-    if (leaf->entries[leaf->first].item == entry->item && count_of(leaf) > 1) {
+    const struct due_node *leaf = &due->nodes[tree->first_leaf];
+    if (leaf->entries[leaf->first].item == entry->item && count_of(leaf) > 1)
         edit_header(undo, leaf)->first++;
-        return;
-    }
-    struct path path;
-    descend(due, *root, entry, &path);
-    path.at[0]--;
-    remove_at(undo, due, root, &path);
+    else
+        remove_anywhere(undo, due, tree, entry);
+}
+
+OUT_OF_LINE const struct due_entry *due_ahead(const struct due *due, const struct due_tree *tree,
+                                              unsigned places)
+{
+    const struct due_node *leaf = &due->nodes[tree->first_leaf];
+    const struct due_node *parent = &due->nodes[first_at_level(due, tree->root, 1)];
+    unsigned at = leaf->first + places;
+    if (count_of(parent) == 1)
+        return at < leaf->end ? &leaf->entries[at] : NULL;
+    const struct due_node *next = &due->nodes[parent->entries[parent->first + 1].link];
+    if (at >= leaf->end)
+        return &next->entries[next->first + at - leaf->end];
+    __builtin_prefetch((const char *)next + (size_t)(leaf->end - at - 1) * 64);
+    return &leaf->entries[at];
 }
 
 static size_t peek_below(const struct due *due, uint32_t slot, unsigned above,
@@ -326,15 +359,18 @@ static const char *check_node(struct tree_check *check, uint32_t slot, unsigned 
     return NULL;
 }
 
-const char *due_check_tree(const struct due *due, uint32_t root, due_entry_fn *is_right,
-                           void *context, uint32_t *nodes)
+const char *due_check_tree(const struct due *due, const struct due_tree *tree,
+                           due_entry_fn *is_right, void *context, uint32_t *nodes)
 {
+    uint32_t root = tree->root;
     if (due->state->high > due->capacity || root > due->state->high ||
         (root && due->nodes[root].level >= DUE_DEPTH_MAX))
         return "its root is damaged";
     struct tree_check check = {due, is_right, context, NULL, *nodes};
     const char *fault = root ? check_node(&check, root, due->nodes[root].level) : NULL;
     *nodes = check.nodes;
+    if (!fault && (due->nodes[0].level || tree->first_leaf != first_at_level(due, root, 0)))
+        return "it has lost its first leaf";
     return fault;
 }
 

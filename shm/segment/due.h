@@ -10,6 +10,7 @@
 
 #define DUE_FANOUT 32
 #define DUE_DEPTH_MAX 10
+#define DUE_LARGE_LEVEL 3
 
 struct due_entry {
     uint64_t when; /* the order; what follows is for the tie-breaker */
@@ -24,6 +25,11 @@ struct due_node {
     uint8_t level;      /* 0: a leaf */
     uint8_t unused;
     struct due_entry entries[DUE_FANOUT];
+};
+
+/* All zeros when empty. */
+struct due_tree {
+    uint32_t root, first_leaf;
 };
 
 struct due_state {
@@ -46,39 +52,27 @@ static inline uint32_t due_nodes_for(uint32_t entries, uint32_t trees)
     return entries / (DUE_FANOUT / 2 - 1) + entries / 256 + 2 * trees + 2 * DUE_DEPTH_MAX;
 }
 
-/* The leaf that has the first entry of a tree that is not empty. */
-static inline const struct due_node *due_first_leaf(const struct due *due, uint32_t root)
+/* NULL for an empty tree. */
+static inline const struct due_entry *due_first(const struct due *due, const struct due_tree *tree)
 {
-    const struct due_node *node = &due->nodes[root];
-    while (node->level)
-        node = &due->nodes[node->entries[node->first].link];
-    return node;
+    const struct due_node *leaf = &due->nodes[tree->first_leaf];
+    return tree->first_leaf ? &leaf->entries[leaf->first] : NULL;
 }
 
-/* In a tree too large for the cache, the entry a few places after the first; else NULL. */
-static inline const struct due_entry *due_ahead(const struct due *due, uint32_t root,
-                                                unsigned places)
+/* Whether the tree has outgrown the processor's cache. */
+static inline bool due_is_large(const struct due *due, const struct due_tree *tree)
 {
-    const struct due_node *parent = &due->nodes[root];
-    if (parent->level < 2)
-        return NULL;
-    while (parent->level > 1)
-        parent = &due->nodes[parent->entries[parent->first].link];
-    const struct due_node *leaf = &due->nodes[parent->entries[parent->first].link];
-    unsigned at = leaf->first + places;
-    if (parent->first + 1 == parent->end)
-        return at < leaf->end ? &leaf->entries[at] : NULL;
-    const struct due_node *next = &due->nodes[parent->entries[parent->first + 1].link];
-    if (at >= leaf->end)
-        return &next->entries[next->first + at - leaf->end];
-    __builtin_prefetch((const char *)next + (leaf->end - at - 1) * 64);
-    return &leaf->entries[at];
+    return due->nodes[tree->root].level >= DUE_LARGE_LEVEL;
 }
 
-/* `root` is a word in the segment, 0 for an empty tree. */
-void due_insert(struct undo *undo, const struct due *due, const uint32_t *root,
+/* Of a large tree: the entry a few places after the first, or NULL. */
+const struct due_entry *due_ahead(const struct due *due, const struct due_tree *tree,
+                                  unsigned places);
+
+/* `tree` lies in the segment. */
+void due_insert(struct undo *undo, const struct due *due, const struct due_tree *tree,
                 const struct due_entry *entry);
-void due_remove(struct undo *undo, const struct due *due, const uint32_t *root,
+void due_remove(struct undo *undo, const struct due *due, const struct due_tree *tree,
                 const struct due_entry *entry);
 
 /* Without the lock: copies about the first `max` entries, as hints. Returns how many. */
@@ -88,8 +82,8 @@ size_t due_peek(const struct due *due, uint32_t root, struct due_entry *entries,
 typedef bool due_entry_fn(void *context, const struct due_entry *entry);
 
 /* These return what is wrong, or NULL. The first adds the tree's nodes to `*nodes`. */
-const char *due_check_tree(const struct due *due, uint32_t root, due_entry_fn *is_right,
-                           void *context, uint32_t *nodes);
+const char *due_check_tree(const struct due *due, const struct due_tree *tree,
+                           due_entry_fn *is_right, void *context, uint32_t *nodes);
 const char *due_check_pool(const struct due *due, uint32_t nodes);
 
 #endif

@@ -1,6 +1,7 @@
 #include "segment/mutex.h"
 
 #include "base/error.h"
+#include "base/inline.h"
 #include "base/process.h"
 
 #include <errno.h>
@@ -63,8 +64,8 @@ bool mutex_try(struct mutex *mutex)
 
 /* Waiters nap instead of queueing in the kernel. So no wake-up can be lost to a stopped or killed
  * waiter, an unlock is never a system call, and a busy holder keeps the data in its cache. */
-static qshm_status wait_for(struct mutex *mutex, int64_t timeout_ms, const char *what,
-                            qshm_error *err)
+static OUT_OF_LINE qshm_status wait_for(struct mutex *mutex, int64_t timeout_ms, const char *what,
+                                        qshm_error *err)
 {
     uint32_t holds = mutex->holds;
     int64_t since_ms = clock_ms(CLOCK_MONOTONIC);

@@ -2,19 +2,11 @@
 
 #define VIEW_SPINS 256
 
-static bool entry_is_sound(const struct undo *undo, const struct undo_entry *entry)
-{
-    return entry->offset < undo->size && entry->length <= undo->size - entry->offset &&
-           entry->saved_at <= UNDO_BYTES && entry->length <= UNDO_BYTES - entry->saved_at &&
-           (!entry->tag || (entry->length >= sizeof(uint32_t) && entry->offset % 4 == 0));
-}
-
 static void close_records(struct undo *undo)
 {
     struct undo_log *log = undo->log;
     char *base = undo->base;
-    for (const struct undo_entry *entry = log->entries, *end = entry + undo->count; entry < end;
-         entry++) {
+    EACH_UNDO_ENTRY (entry, log) {
         if (!entry->tag)
             continue;
         KILLPOINT();
@@ -24,40 +16,47 @@ static void close_records(struct undo *undo)
     KILLPOINT();
     __atomic_store_n(&log->state, 0, __ATOMIC_RELEASE);
     __atomic_thread_fence(__ATOMIC_RELEASE);
-    undo->count = undo->saved = 0;
+    undo->end = UNDO_START;
 }
 
 void undo_commit(struct undo *undo)
 {
     KILLPOINT();
-    __atomic_store_n(&undo->log->state, undo->count | UNDO_COMMITTED, __ATOMIC_RELEASE);
+    __atomic_store_n(&undo->log->state, undo->log->state | UNDO_COMMITTED, __ATOMIC_RELEASE);
     close_records(undo);
 }
 
-void undo_rollback(struct undo *undo)
+OUT_OF_LINE void undo_rollback(struct undo *undo)
 {
-    for (uint32_t i = undo->count; i--;) {
-        const struct undo_entry *entry = &undo->log->entries[i];
+    EACH_UNDO_ENTRY (entry, undo->log) {
         size_t kept = entry->tag ? sizeof(uint32_t) : 0;
         KILLPOINT();
-        memmove(undo->base + entry->offset + kept, undo->log->saved + entry->saved_at + kept,
-                entry->length - kept);
+        memcpy(undo->base + entry->offset + kept, entry->saved + kept, entry->length - kept);
     }
     close_records(undo);
 }
 
+/* Copies an entry's header, trusting nothing. All the data that is logged lies after the log. */
+static bool read_entry(const struct undo *undo, uint32_t place, struct undo_entry *entry)
+{
+    uint64_t first = (uint64_t)((const char *)(undo->log + 1) - undo->base);
+    if (place < UNDO_START || place % 16 || place > sizeof *undo->log - sizeof *entry)
+        return false;
+    *entry = *undo_entry_at(undo->log, place);
+    __atomic_signal_fence(__ATOMIC_ACQUIRE); /* check and use the same copy */
+    return entry->previous < place && entry->length <= sizeof *undo->log - sizeof *entry - place &&
+           entry->offset >= first && entry->offset < undo->size &&
+           entry->length <= undo->size - entry->offset &&
+           (!entry->tag || (entry->length >= sizeof(uint32_t) && entry->offset % 4 == 0));
+}
+
 bool undo_repair(struct undo *undo)
 {
-    uint32_t state = undo->log->state, count = state & ~UNDO_COMMITTED;
-    uint64_t log_end = (uint64_t)((char *)(undo->log + 1) - undo->base);
-    if (count > UNDO_ENTRIES)
-        return false;
-    for (const struct undo_entry *entry = undo->log->entries; entry < undo->log->entries + count;
-         entry++)
-        if (!entry_is_sound(undo, entry) || entry->offset < log_end) /* all data lies after it */
+    struct undo_entry entry;
+    for (uint32_t place = undo->log->state & ~UNDO_COMMITTED; place; place = entry.previous)
+        if (!read_entry(undo, place, &entry))
             return false;
-    undo->count = count;
-    if (state & UNDO_COMMITTED)
+    if (undo->log->state & UNDO_COMMITTED)
         close_records(undo);
     else
         undo_rollback(undo);
@@ -76,16 +75,15 @@ void view_restore(const struct view *view, void *copy, const void *from, size_t 
 {
     const struct undo *undo = view->undo;
     uint64_t start = (uint64_t)((const char *)from - undo->base), end = start + length;
-    /* The count is read after the bytes, so it covers every change that the copy has seen. */
+    struct undo_entry entry;
+    /* The log is read after the bytes, so it covers every change that the copy has seen. */
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    uint32_t count = __atomic_load_n(&undo->log->state, __ATOMIC_ACQUIRE) & ~UNDO_COMMITTED;
-    for (uint32_t i = count <= UNDO_ENTRIES ? count : 0; i--;) {
-        struct undo_entry entry = undo->log->entries[i];
-        __atomic_signal_fence(__ATOMIC_ACQUIRE); /* check and use the same copy */
+    uint32_t place = __atomic_load_n(&undo->log->state, __ATOMIC_ACQUIRE) & ~UNDO_COMMITTED;
+    for (; read_entry(undo, place, &entry); place = entry.previous) {
         uint64_t low = entry.offset > start ? entry.offset : start;
         uint64_t high = entry.offset + entry.length < end ? entry.offset + entry.length : end;
-        if (low < high && entry_is_sound(undo, &entry))
+        if (low < high)
             memcpy((char *)copy + (low - start),
-                   undo->log->saved + entry.saved_at + (low - entry.offset), high - low);
+                   undo_entry_at(undo->log, place)->saved + (low - entry.offset), high - low);
     }
 }

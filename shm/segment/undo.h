@@ -8,51 +8,65 @@
 #ifndef QSHM_SEGMENT_UNDO_H
 #define QSHM_SEGMENT_UNDO_H
 
+#include "base/inline.h"
 #include "base/killpoint.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
-/* Holds stop taking on work at an eighth of these; the rest is for the largest single step. */
-#define UNDO_ENTRIES 16384
-#define UNDO_BYTES (1536 << 10)
+/* Holds stop taking on work at an eighth of this; the rest is for the largest single step. */
+#define UNDO_BYTES (1792 << 10)
 #define UNDO_COMMITTED 0x80000000u
 
+/* Entries are named by their place in the log, which is never 0. */
 struct undo_entry {
     uint64_t offset;
-    uint32_t saved_at;
+    uint32_t previous;
     uint16_t length;
     uint16_t tag; /* 0 for plain bytes; for a record, whatever tells the caller its type */
+    char saved[];
 };
 
 struct undo_log {
-    uint32_t state; /* the number of entries, and UNDO_COMMITTED */
-    _Alignas(64) struct undo_entry entries[UNDO_ENTRIES];
-    char saved[UNDO_BYTES];
+    uint32_t state; /* the newest entry, or 0, and UNDO_COMMITTED */
+    _Alignas(64) char entries[UNDO_BYTES];
 };
 
-/* One process's way to the log. The counts are the lock holder's. */
+/* One process's way to the log. */
 struct undo {
     char *base;
     uint64_t size;
     struct undo_log *log;
-    uint32_t count, saved;
+    uint32_t end; /* the lock holder's next entry */
 };
+
+#define UNDO_START ((uint32_t)offsetof(struct undo_log, entries))
+
+static inline struct undo_entry *undo_entry_at(const struct undo_log *log, uint32_t place)
+{
+    return (struct undo_entry *)((char *)log + place);
+}
+
+/* For the holder: newest first. */
+#define EACH_UNDO_ENTRY(entry, log)                                                                \
+    for (const struct undo_entry *entry = undo_entry_at(log, (log)->state & ~UNDO_COMMITTED);      \
+         (const void *)(entry) != (log); (entry) = undo_entry_at(log, (entry)->previous))
 
 static inline void undo_note(struct undo *undo, const void *at, size_t length, uint16_t tag)
 {
     struct undo_log *log = undo->log;
-    uint32_t count = undo->count, saved = undo->saved;
+    uint32_t place = undo->end;
     KILLPOINT();
-    if (__builtin_expect(count == UNDO_ENTRIES || saved + length > UNDO_BYTES, 0))
+    undo->end = place + (uint32_t)(sizeof(struct undo_entry) + ((length + 15) & ~(size_t)15));
+    if (__builtin_expect(undo->end > sizeof *log, 0))
         __builtin_trap(); /* only a damaged segment leads here, and a death is repaired */
-    undo->count = count + 1;
-    undo->saved = saved + ((length + 15) & ~15u);
-    log->entries[count] = (struct undo_entry){(uint64_t)((const char *)at - undo->base), saved,
-                                              (uint16_t)length, tag};
-    memcpy(log->saved + saved, at, length);
-    __atomic_store_n(&log->state, count + 1, __ATOMIC_RELEASE);
+    struct undo_entry *entry = undo_entry_at(log, place);
+    *entry = (struct undo_entry){(uint64_t)((const char *)at - undo->base), log->state,
+                                 (uint16_t)length, tag};
+    memcpy(entry->saved, at, length);
+    __atomic_store_n(&log->state, place, __ATOMIC_RELEASE);
     __atomic_thread_fence(__ATOMIC_RELEASE);
 }
 
@@ -82,7 +96,7 @@ static inline void *undo_record(struct undo *undo, const void *record, size_t le
 
 static inline bool undo_is_filling(const struct undo *undo)
 {
-    return undo->count > UNDO_ENTRIES / 8 || undo->saved > UNDO_BYTES / 8;
+    return undo->end > UNDO_BYTES / 8;
 }
 
 void undo_commit(struct undo *undo);

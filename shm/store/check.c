@@ -424,7 +424,7 @@ static void check_queues(struct check *check)
             note(check, nouns[TAG_QUEUE], slot, "its counts are wrong");
         check->queue = slot;
         note(check, "the due index of queue", slot,
-             due_check_tree(&store->due, queue->root, entry_is_right, check, &nodes));
+             due_check_tree(&store->due, &queue->due, entry_is_right, check, &nodes));
     }
     if (!check->faults)
         note(check, "due index", 0,

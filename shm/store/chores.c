@@ -21,7 +21,7 @@ static void follow_zone_files(qshm_store *store)
     }
 }
 
-qshm_status chores_do(qshm_store *store, int64_t now_ms, qshm_error *err)
+OUT_OF_LINE qshm_status chores_do(qshm_store *store, int64_t now_ms, qshm_error *err)
 {
     struct header *header = store->header;
     now_ms = chores_clock(store, now_ms);

@@ -49,7 +49,7 @@ static qshm_status take_turn(struct txn *txn, struct claim *claim, qshm_error *e
 }
 
 /* Ends the last run by itself, when that cannot share a hold with the next. */
-static qshm_status end_alone(struct claim *claim, qshm_error *err)
+static OUT_OF_LINE qshm_status end_alone(struct claim *claim, qshm_error *err)
 {
     qshm_status status = fire_complete(claim->handle, claim->ending, err);
     if (claim->handle->state == RUN_FREE) {
@@ -59,7 +59,7 @@ static qshm_status end_alone(struct claim *claim, qshm_error *err)
     return status;
 }
 
-static qshm_status try_once(struct claim *claim, qshm_error *err)
+static IN_ONE_PIECE qshm_status try_once(struct claim *claim, qshm_error *err)
 {
     qshm_store *store = claim->worker->store;
     int64_t now_ms = store_now(store);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/inline.h"
 #include "base/packed.h"
 
 #include <endian.h>
@@ -59,10 +60,8 @@ static uint16_t *place_of(uint16_t *set, uint32_t size, qshm_bytes map, qshm_byt
     return &set[at];
 }
 
-qshm_bytes data_merge(qshm_bytes below, qshm_bytes above, struct merge_room *room)
+OUT_OF_LINE qshm_bytes data_merge_both(qshm_bytes below, qshm_bytes above, struct merge_room *room)
 {
-    if (!below.length || !above.length)
-        return above.length ? above : below;
     uint32_t count, count_below;
     struct pairs upper = pairs_of(above, &count), lower = pairs_of(below, &count_below);
     qshm_bytes upper_pairs = {upper.at, (size_t)(upper.end - upper.at)};

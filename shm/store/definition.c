@@ -109,8 +109,8 @@ static const char *take_text(struct reader *reader)
     return *text ? text : NULL;
 }
 
-bool job_unpack(qshm_bytes terms_bytes, qshm_bytes command, const char **pointers,
-                size_t pointer_count, qshm_job *job, const char **source)
+OUT_OF_LINE bool job_unpack(qshm_bytes terms_bytes, qshm_bytes command, const char **pointers,
+                            size_t pointer_count, qshm_job *job, const char **source)
 {
     struct reader reader;
     struct terms terms;

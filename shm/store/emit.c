@@ -316,23 +316,21 @@ static void emit_event(struct sink *sink, const struct event *event, size_t leng
         journal_image_log(sink->image, key, sequence, event->time_ms, value);
 }
 
-qshm_status emit_changes(struct txn *txn, qshm_error *err)
+OUT_OF_LINE qshm_status emit_changes(struct txn *txn, qshm_error *err)
 {
     qshm_store *store = txn->store;
     const struct undo *undo = &txn->undo;
-    const struct undo_entry *entries = undo->log->entries, *end = entries + undo->count;
     struct journal_frame frame;
     struct sink sink = {.store = store, .frame = &frame};
     journal_frame_begin(store->journal, txn->totals->journal_head, &frame);
 
     /* Removals go first, since a trigger's replacement has its key. */
-    for (const struct undo_entry *entry = entries; entry < end; entry++)
+    EACH_UNDO_ENTRY (entry, undo->log)
         if (entry->tag == TAG_TRIGGER)
-            emit_trigger_removal(&sink, (const void *)(undo->log->saved + entry->saved_at),
+            emit_trigger_removal(&sink, (const void *)entry->saved,
                                  (const void *)(undo->base + entry->offset));
-    for (const struct undo_entry *entry = entries; entry < end; entry++)
-        emit_record(&sink, entry->tag, undo->log->saved + entry->saved_at,
-                    undo->base + entry->offset);
+    EACH_UNDO_ENTRY (entry, undo->log)
+        emit_record(&sink, entry->tag, entry->saved, undo->base + entry->offset);
 
     for (uint64_t at = txn->first_event.position; at < txn->totals->events.position;) {
         const struct ring_message *message = ring_at(&store->header->events, at);

@@ -37,7 +37,8 @@ static struct trigger *make_like(struct txn *txn, const struct job *job,
     return trigger;
 }
 
-bool extra_add(struct txn *txn, const struct trigger *origin, struct extra extra, bool owed)
+OUT_OF_LINE bool extra_add(struct txn *txn, const struct trigger *origin, struct extra extra,
+                           bool owed)
 {
     qshm_store *store = txn->store;
     if (!extra_fits(txn, owed)) {

@@ -19,7 +19,8 @@ static const struct queue *first_queue(const qshm_store *store, const struct wor
     *first = NULL;
     for (uint32_t i = 0; i < worker->queue_count; i++) {
         const struct queue *queue = queue_at(store, worker->queues[i]);
-        const struct due_entry *entry = queue_is_at_limit(queue) ? NULL : order_first(store, queue);
+        const struct due_entry *entry =
+            queue_is_at_limit(queue) ? NULL : due_first(&store->due, &queue->due);
         if (entry && (!found || entry->when < (*first)->when ||
                       (entry->when == (*first)->when && order_tie(store, entry, *first) < 0))) {
             *first = entry;
@@ -33,7 +34,7 @@ static const struct queue *first_queue(const qshm_store *store, const struct wor
  */
 static void fetch_ahead(const qshm_store *store, const struct queue *queue)
 {
-    const struct due_entry *entry = due_ahead(&store->due, queue->root, FETCH_AHEAD);
+    const struct due_entry *entry = due_ahead(&store->due, &queue->due, FETCH_AHEAD);
     if (!entry)
         return;
     const char *trigger = (const char *)trigger_at(store, entry->item);
@@ -56,7 +57,8 @@ const struct trigger *fire_pick(struct txn *txn, const qshm_worker *worker, int6
             return NULL;
         const struct trigger *trigger = trigger_at(store, first->item);
         bool is_due = entry_due_ms(first) <= limit_ms;
-        fetch_ahead(store, queue);
+        if (due_is_large(&store->due, &queue->due))
+            fetch_ahead(store, queue);
         if (trigger->progress.searching)
             trigger_search(txn, trigger);
         else if (!trigger_is_late(txn, trigger) || !trigger_misfire(txn, trigger, NULL))
@@ -108,7 +110,7 @@ void fire_start(struct txn *txn, struct run_handle *handle)
     watch_leave(txn, handle->worker->slot);
 }
 
-qshm_status fire_put_back(qshm_worker *worker, qshm_error *err)
+OUT_OF_LINE qshm_status fire_put_back(qshm_worker *worker, qshm_error *err)
 {
     struct txn txn;
     TRY(hold_begin(worker->store, &txn, HOLD_WORK, err));

@@ -32,7 +32,7 @@ static void publish(qshm_store *store)
         journal_publish(store->journal, header->totals.journal_head);
 }
 
-static qshm_status repair(qshm_store *store, qshm_error *err)
+static OUT_OF_LINE qshm_status repair(qshm_store *store, qshm_error *err)
 {
     struct undo undo = store->undo;
     TRY(store_check_in_service(store, err));
@@ -66,7 +66,7 @@ qshm_status store_lock(qshm_store *store, qshm_error *err)
     return lock(store, &now_ms, err);
 }
 
-qshm_status fail_disk(const qshm_store *store, qshm_error *err)
+OUT_OF_LINE qshm_status fail_disk(const qshm_store *store, qshm_error *err)
 {
     int cause = journal_failure(store->journal);
     if (!cause)
@@ -81,7 +81,7 @@ qshm_status fail_disk(const qshm_store *store, qshm_error *err)
 }
 
 /* Sees that the ring can take a frame, and that the disk works. Holds the lock only on success. */
-static qshm_status await_journal(struct txn *txn, qshm_error *err)
+static OUT_OF_LINE qshm_status await_journal(struct txn *txn, qshm_error *err)
 {
     qshm_store *store = txn->store;
     for (;;) {
@@ -122,7 +122,7 @@ qshm_status hold_begin_at(qshm_store *store, struct txn *txn, enum hold_kind kin
     return QSHM_OK;
 }
 
-static void free_deferred(struct txn *txn)
+static OUT_OF_LINE void free_deferred(struct txn *txn)
 {
     static void (*const free_if_unused[ARENA_COUNT])(struct txn *, uint32_t) = {
         [TAG_JOB] = job_free_if_unused,
@@ -182,7 +182,8 @@ static qshm_status release(struct txn *txn, qshm_status status, uint64_t *unflus
 }
 
 /* Whatever is left undone here, the next worker to reach the trigger does. */
-static void finish_search(qshm_store *store, uint32_t slot, uint64_t serial, uint64_t *unflushed)
+static OUT_OF_LINE void finish_search(qshm_store *store, uint32_t slot, uint64_t serial,
+                                      uint64_t *unflushed)
 {
     const struct trigger *trigger = trigger_at(store, slot);
     struct txn txn;

@@ -121,7 +121,7 @@ void job_remove(struct txn *txn, const struct job *found)
     event_note(txn, QSHM_EVENT_REMOVED, QSHM_JOBS, job, NULL, NULL);
 }
 
-void job_remove_if_bereft(struct txn *txn, uint32_t slot)
+OUT_OF_LINE void job_remove_if_bereft(struct txn *txn, uint32_t slot)
 {
     const struct job *job = job_at(txn->store, slot);
     const struct bulk *bulk = &txn->store->header->bulk;

@@ -41,9 +41,10 @@ static inline size_t key_of(const qshm_store *store, const struct view *view,
                             const struct record *record, char *text)
 {
     const struct record *group = arena_peek(&store->arenas[TAG_GROUP], record->scope);
-    union name group_name;
-    view_copy(view, &group_name, &group->name, sizeof group_name);
-    char *end = name_copy(&store->blobs, &group_name, text);
+    union name copy;
+    if (view)
+        view_copy(view, &copy, &group->name, sizeof copy);
+    char *end = name_copy(&store->blobs, view ? &copy : &group->name, text);
     *end++ = '/';
     end = name_copy(&store->blobs, &record->name, end);
     *end = 0;

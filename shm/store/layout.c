@@ -60,7 +60,7 @@ static uint64_t place_all(qshm_store *store)
     if (settings->durability == QSHM_SYNC)
         store->journal_shared = place(&placer, 1, journal_shared_size());
     if (header) {
-        store->undo = (struct undo){placer.base, placer.size, &header->undo, 0, 0};
+        store->undo = (struct undo){placer.base, placer.size, &header->undo, UNDO_START};
         due->state = &header->due;
         blobs->state = &header->blobs;
         blobs->seed = header->seed;

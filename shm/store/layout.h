@@ -121,7 +121,7 @@ struct group {
 
 struct queue {
     struct record record;
-    uint32_t root; /* of its due index */
+    struct due_tree due;
     uint32_t jobs, workers, runs, limit;
 };
 

@@ -200,7 +200,7 @@ static qshm_status list_soonest(qshm_cursor *cursor, qshm_error *err)
         return fail_memory(err);
     }
     EACH_RECORD (queue, &store->arenas[TAG_QUEUE]) {
-        count += due_peek(&store->due, queue_at(store, queue)->root, entries + count, max);
+        count += due_peek(&store->due, queue_at(store, queue)->due.root, entries + count, max);
         if (count > max)
             count = keep_soonest(entries, count, max);
     }

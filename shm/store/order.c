@@ -70,7 +70,8 @@ uint32_t order_weight(uint32_t slot)
     return (uint32_t)hash_mix(slot);
 }
 
-static void treap_insert(struct txn *txn, const uint32_t *link, const struct trigger *trigger)
+static OUT_OF_LINE void treap_insert(struct txn *txn, const uint32_t *link,
+                                     const struct trigger *trigger)
 {
     const qshm_store *store = txn->store;
     uint32_t slot = trigger_slot(store, trigger);
@@ -94,7 +95,8 @@ static void treap_insert(struct txn *txn, const uint32_t *link, const struct tri
     undo_set(&txn->undo, link, slot);
 }
 
-static void treap_remove(struct txn *txn, const uint32_t *link, const struct trigger *trigger)
+static OUT_OF_LINE void treap_remove(struct txn *txn, const uint32_t *link,
+                                     const struct trigger *trigger)
 {
     const qshm_store *store = txn->store;
     while (trigger_at(store, *link) != trigger) {
@@ -119,7 +121,7 @@ void order_unindex(struct txn *txn, const struct job *job)
         return;
     qshm_store *store = txn->store;
     struct due_entry entry = order_entry(store, trigger_at(store, job->head));
-    due_remove(&txn->undo, &store->due, &queue_at(store, job->queue)->root, &entry);
+    due_remove(&txn->undo, &store->due, &queue_at(store, job->queue)->due, &entry);
     job_edit(txn, job)->flags &= ~JOB_INDEXED;
 }
 
@@ -130,7 +132,7 @@ void order_index(struct txn *txn, const struct job *job)
     } else if (!(job->flags & JOB_INDEXED)) {
         qshm_store *store = txn->store;
         struct due_entry entry = order_entry(store, trigger_at(store, job->head));
-        due_insert(&txn->undo, &store->due, &queue_at(store, job->queue)->root, &entry);
+        due_insert(&txn->undo, &store->due, &queue_at(store, job->queue)->due, &entry);
         job_edit(txn, job)->flags |= JOB_INDEXED;
         txn_stir(txn, job->queue);
     }

@@ -39,16 +39,6 @@ static inline struct due_entry order_entry(const qshm_store *store, const struct
                               trigger->job};
 }
 
-/* The first entry of a queue, or NULL. */
-static inline const struct due_entry *order_first(const qshm_store *store,
-                                                  const struct queue *queue)
-{
-    if (!queue->root)
-        return NULL;
-    const struct due_node *leaf = due_first_leaf(&store->due, queue->root);
-    return &leaf->entries[leaf->first];
-}
-
 /* For struct due, with the store as context. */
 due_tie_fn order_tie;
 bool order_precedes(const qshm_store *store, const struct trigger *a, const struct trigger *b);

@@ -29,7 +29,7 @@ qshm_status guard_take(const qshm_store *store, uint64_t run_id, int *fd, qshm_e
     return status;
 }
 
-void guard_lift(int fd)
+OUT_OF_LINE void guard_lift(int fd)
 {
     fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK}); /* for all who share it */
     close(fd);

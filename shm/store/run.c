@@ -166,8 +166,8 @@ static int64_t retry_delay(const struct terms *terms, uint32_t retries_before)
 }
 
 /* Fills in the next attempt, if the job asks for one. */
-static bool wants_another(const struct txn *txn, const struct run *run, const qshm_result *result,
-                          struct extra *attempt)
+static OUT_OF_LINE bool wants_another(const struct txn *txn, const struct run *run,
+                                      const qshm_result *result, struct extra *attempt)
 {
     const struct job *job = job_at(txn->store, run->job);
     const struct terms *terms = terms_of(txn->store, job);
@@ -185,7 +185,8 @@ static bool wants_another(const struct txn *txn, const struct run *run, const qs
     return result->outcome != QSHM_OUTCOME_CANCELLED && retries_before < terms->retries;
 }
 
-static void call_followers(struct txn *txn, const struct job *leader, qshm_outcome outcome)
+static OUT_OF_LINE void call_followers(struct txn *txn, const struct job *leader,
+                                       qshm_outcome outcome)
 {
     const qshm_store *store = txn->store;
     qshm_after_on event = outcome == QSHM_OUTCOME_OK          ? QSHM_ON_SUCCESS
@@ -227,7 +228,7 @@ static const struct trigger *instructed_trigger(const qshm_store *store,
     return origin->job == fired->job && !fired->extra.ticket ? origin : NULL;
 }
 
-static bool obey(struct txn *txn, const struct run *run, qshm_instruction instruction)
+static OUT_OF_LINE bool obey(struct txn *txn, const struct run *run, qshm_instruction instruction)
 {
     if (instruction >= QSHM_THEN_COMPLETE_ALL_TRIGGERS) {
         struct sweep sweep = {instruction == QSHM_THEN_ERROR_ALL_TRIGGERS ? DO_ERROR : DO_COMPLETE,
@@ -255,7 +256,7 @@ static void finish_if_last(struct txn *txn, const struct run *run, bool instruct
         trigger_finish(txn, trigger);
 }
 
-static bool keep_data(struct txn *txn, const struct run *run, qshm_bytes data)
+static OUT_OF_LINE bool keep_data(struct txn *txn, const struct run *run, qshm_bytes data)
 {
     const struct job *job = job_at(txn->store, run->job);
     return !(job->flags & JOB_PERSISTS_DATA) || run->job_replaced ||

@@ -77,7 +77,8 @@ void trigger_advance(struct txn *txn, const struct trigger *trigger, qshm_state 
     trigger_settle(txn, trigger, state, progress);
 }
 
-bool trigger_react(struct txn *txn, const struct trigger *trigger, enum trigger_event event)
+OUT_OF_LINE bool trigger_react(struct txn *txn, const struct trigger *trigger,
+                               enum trigger_event event)
 {
     qshm_state state = next_state[trigger->state][event];
     bool pause_asked = trigger->flags & TRIGGER_PAUSE_ASKED;

@@ -40,7 +40,7 @@ static bool apply_policy(struct txn *txn, const struct trigger *trigger,
     return true;
 }
 
-bool trigger_misfire(struct txn *txn, const struct trigger *trigger, const char *reason)
+OUT_OF_LINE bool trigger_misfire(struct txn *txn, const struct trigger *trigger, const char *reason)
 {
     struct timeline_room room;
     return apply_policy(txn, trigger, timeline_of(txn->store, trigger, &room), txn->now_ms,
@@ -76,7 +76,7 @@ static bool last_fire_is_running(const qshm_store *store, const struct trigger *
     return false;
 }
 
-void trigger_search(struct txn *txn, const struct trigger *trigger)
+OUT_OF_LINE void trigger_search(struct txn *txn, const struct trigger *trigger)
 {
     struct timeline_room room;
     struct progress progress = trigger->progress;

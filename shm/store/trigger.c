@@ -239,7 +239,7 @@ void trigger_remove(struct txn *txn, const struct trigger *trigger)
     trigger_discard(txn, trigger);
 }
 
-void trigger_finish(struct txn *txn, const struct trigger *trigger)
+OUT_OF_LINE void trigger_finish(struct txn *txn, const struct trigger *trigger)
 {
     if (!(trigger->flags & (TRIGGER_DECLARED | TRIGGER_AT_BOOT)))
         trigger_remove(txn, trigger);

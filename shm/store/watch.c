@@ -32,12 +32,12 @@ static int64_t next_look_ms(const struct txn *txn, uint16_t slot)
 {
     const struct queue *queue = queue_at(txn->store, slot);
     const struct due_entry *first =
-        queue_is_at_limit(queue) ? NULL : order_first(txn->store, queue);
+        queue_is_at_limit(queue) ? NULL : due_first(&txn->store->due, &queue->due);
     int64_t latest_ms = txn->now_ms + WATCH_MS;
     return first && entry_due_ms(first) < latest_ms ? entry_due_ms(first) : latest_ms;
 }
 
-int64_t watch_rest(struct txn *txn, uint16_t slot)
+OUT_OF_LINE int64_t watch_rest(struct txn *txn, uint16_t slot)
 {
     qshm_store *store = txn->store;
     const struct worker *worker = &store->workers[slot];
@@ -62,7 +62,7 @@ int64_t watch_rest(struct txn *txn, uint16_t slot)
     return seat->wake_ms;
 }
 
-void watch_leave_idle(struct txn *txn, uint16_t slot)
+OUT_OF_LINE void watch_leave_idle(struct txn *txn, uint16_t slot)
 {
     qshm_store *store = txn->store;
     const struct worker *worker = &store->workers[slot];
@@ -108,7 +108,7 @@ static void call_by(struct txn *txn, uint16_t worker, int64_t needed_ms, struct 
     calls_add(calls, worker);
 }
 
-void watch_staff(struct txn *txn, struct calls *calls)
+OUT_OF_LINE void watch_staff(struct txn *txn, struct calls *calls)
 {
     calls->everyone |= txn->stirred_count == STIRRED_MAX;
     for (const uint16_t *queue = txn->stirred; queue < txn->stirred + txn->stirred_count; queue++) {
@@ -156,7 +156,7 @@ void watch_wake(qshm_store *store, uint32_t worker)
     }
 }
 
-void watch_wake_all(qshm_store *store, const struct calls *calls)
+OUT_OF_LINE void watch_wake_all(qshm_store *store, const struct calls *calls)
 {
     if (calls->everyone) {
         for (uint32_t slot = 1; slot <= store->settings.workers; slot++)

@@ -151,7 +151,8 @@ qshm_status qshm_worker_open(qshm_store *store, const char *const *queues, qshm_
 static void close_descriptors(qshm_worker *worker)
 {
     int fds[] = {worker->epoll_fd, worker->timer_fd, worker->fifo_fd};
-    worker->epoll_fd = worker->timer_fd = worker->fifo_fd = -1;
+    worker->epoll_fd = worker->timer_fd = -1;
+    worker->fifo_fd = -1;
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
         if (fds[i] >= 0)
             close(fds[i]);

@@ -1,5 +1,6 @@
 /* progress.c - moves a trigger from one fire time to the next.
  * All that an unfinished search needs is in the struct, so any process can take it up. */
+#include "base/inline.h"
 #include "time/probe.h"
 
 #define SEARCH_ROUNDS_MAX 400
@@ -76,7 +77,7 @@ enum search progress_search(struct progress *progress, const struct timeline *ti
     }
 }
 
-enum search progress_seek(struct progress *progress, const struct timeline *timeline,
+OUT_OF_LINE enum search progress_seek(struct progress *progress, const struct timeline *timeline,
                           int64_t after_ms)
 {
     progress->search_rounds = 0;
