@@ -46,24 +46,26 @@ SHARED := $(BUILD)/lib/libqshm.so
 PROGRAMS := $(addprefix $(BUILD)/bin/,qctl qstat qpool)
 EXAMPLES := $(patsubst workers/examples/%.c,$(BUILD)/examples/%,$(wildcard workers/examples/*.c))
 
-all: $(BUILD)/found/build library programs $(EXAMPLES)
+all: library programs $(EXAMPLES)
 library: $(STATIC) $(SHARED)
 programs: $(PROGRAMS)
 
+# All that is missing is named at once, but the libraries alone need less.
+NEEDS := $(if $(filter-out library python $(BUILD)/lib/%,$(or $(MAKECMDGOALS),all)),build,library)
 $(BUILD)/found/%:
 	@CC='$(firstword $(CC))' tools/setup --check $*
 	@mkdir -p $(@D) && touch $@
 
 # Changes only when the compiler or a flag does, and then everything is built again.
 $(BUILD)/flags: export FLAGS = $(COMPILE) $(LTO) $(LDFLAGS)
-$(BUILD)/flags: FORCE | $(BUILD)/found/library
+$(BUILD)/flags: FORCE | $(BUILD)/found/$(NEEDS)
 	@echo "$$FLAGS" | cmp -s - $@ || echo "$$FLAGS" >$@
 
 $(LIB_OBJECTS): $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(COMPILE) $(LTO) -c $< -o $@
 
-$(BUILD)/obj/%.o: %.c $(BUILD)/flags | $(BUILD)/found/build
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
@@ -116,7 +118,7 @@ clean:
 
 # A target that may install packages leaves the rest to a second make, which then finds them.
 QUICKLY = --no-print-directory --output-sync=target \
-	$(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+	$(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell expr $$(nproc) + 1))
 
 demo:
 	@tools/setup build
@@ -141,7 +143,7 @@ endef
 put = install -D -m $(1) $(2) '$(DESTDIR)$(3)'$(newline)
 REFRESH_LOADER = if [ -z '$(DESTDIR)' ] && [ -w /etc ]; then PATH="$$PATH:/sbin" $(LDCONFIG); fi
 
-install: $(BUILD)/found/build library programs
+install: library programs
 	$(foreach f,$(PROGRAMS),$(call put,755,$(f),$(BINDIR)/$(notdir $(f))))
 	$(foreach f,$(HEADERS),$(call put,644,$(f),$(INCLUDEDIR)/$(notdir $(f))))
 	$(foreach f,$(STATIC) $(SHARED).$(VERSION),$(call put,644,$(f),$(LIBDIR)/$(notdir $(f))))
@@ -170,7 +172,7 @@ dist:
 	@mkdir -p $(BUILD)
 	git archive --prefix=qshm-$(VERSION)/ -o $(BUILD)/qshm-$(VERSION).tar.gz HEAD
 
-deb: $(BUILD)/found/build library programs
+deb: library programs
 	rm -rf $(BUILD)/deb
 	umask 022 && $(MAKE) -s install DESTDIR=$(abspath $(BUILD))/deb/debian/qshm PREFIX=/usr \
 		LIBDIR=/usr/lib/$$(dpkg-architecture -q DEB_HOST_MULTIARCH)
@@ -205,6 +207,7 @@ $(BUILD)/tests/%_fuzz: $(TESTING)/tests/%_fuzz.o $(filter %.o,$(FUZZ_MAIN)) $(TE
 # ---- Running the tests ---------------------------------------------------------------------------
 # run/SUITE runs one suite. The longest come first, so that no core is left idle at the end.
 
+PYTEST_FLAGS := -q -n 3 --tb=short -p no:cacheprovider
 PYTEST_SUITES := tests/cli workers/python/tests tests/install
 PROGRAM_SUITES = $(patsubst $(BUILD)/%,%,$(CHECK_TESTS) $(FUZZ_TARGETS))
 SUITES ?= $(PYTEST_SUITES) $(PROGRAM_SUITES) tests/conformance
@@ -233,7 +236,7 @@ run/tests/conformance: $(CONFORM)
 # Tests that run make themselves must not inherit this make's settings.
 $(addprefix run/,$(PYTEST_SUITES)): run/%: all $(BUILD)/bin/qshm-bench
 	env -u MAKEFLAGS -u MAKELEVEL -u BUILD -u CFLAGS -u CPPFLAGS -u LTO \
-		QSHM_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -q -n 3 -p no:cacheprovider $*
+		QSHM_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest $(PYTEST_FLAGS) $*
 run/tests/cli: $(BUILD)/bin/qshm-stage
 run/workers/python/tests: python
 run/tests/crash/ledger_test: programs
