@@ -562,7 +562,10 @@ static qshm_status perform(struct model *m, const struct op *op, int64_t answer[
     case OP_CLAIM:
         return claim(m, op->worker, op->run, answer);
     case OP_ACQUIRE:
-        return acquire(m, op->worker, op->run, op->time_ms) ? QSHM_OK : QSHM_NONE;
+        if (!acquire(m, op->worker, op->run, op->time_ms))
+            return QSHM_NONE;
+        answer[4] = run->scheduled_ms;
+        break;
     case OP_FIRE:
         return fire(m, run, answer);
     case OP_RELEASE:
@@ -613,7 +616,7 @@ static void source_row(struct model *m, const struct source *source, struct view
                                                               : source->state;
     view_add_source(view, (int64_t[CELLS]){state, source->terms.key, source->terms.job,
                                            source->cause, source->attempt, source->next_ms,
-                                           extra ? 0 : source->previous_ms,
+                                           extra ? source->scheduled_ms : source->previous_ms,
                                            extra ? 0 : source->times_fired, source->terms.data});
 }
 

@@ -235,6 +235,7 @@ static qshm_status perform(const struct op *op, int64_t answer[CELLS])
         return tell(status, *run, answer);
     case OP_ACQUIRE:
         status = qshm_acquire(workers[op->worker], op->time_ms, 0, run, 1, &count, &the.err);
+        answer[4] = count ? (*run)->scheduled_ms : 0;
         return status == QSHM_OK && !count ? QSHM_NONE : status;
     case OP_FIRE:
         return tell(qshm_fire(*run, &the.err), *run, answer);
@@ -315,8 +316,8 @@ static void look(struct view *view)
                                   info->state, source_key(info->trigger->key),
                                   number_of(info->trigger->job), info->cause, info->attempt,
                                   extra ? info->due_ms : info->next_fire_ms,
-                                  extra ? 0 : info->previous_fire_ms, extra ? 0 : info->times_fired,
-                                  unpack(info->trigger->data, 't')});
+                                  extra ? info->start_ms : info->previous_fire_ms,
+                                  extra ? 0 : info->times_fired, unpack(info->trigger->data, 't')});
     }
 }
 

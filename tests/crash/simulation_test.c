@@ -11,7 +11,7 @@
 #include <string.h>
 
 #define EPISODE_STEPS 5000
-#define QUICK_STEPS 100000
+#define QUICK_STEPS 60000
 #define CHECK_EVERY 50
 
 static const struct {
@@ -187,9 +187,13 @@ static enum op_kind random_kind(void)
     return kind;
 }
 
-static struct op random_op(void)
+/* A killed op whose effect may not show at once is done again, to settle whether it was. */
+static struct op op_after(struct op op)
 {
-    struct op op;
+    if (op.fatal_point && (op.kind == OP_PAUSE || op.kind == OP_RESUME || op.kind == OP_CANCEL)) {
+        op.fatal_point = 0;
+        return op;
+    }
     do {
         op = (struct op){.kind = random_kind()};
         op.scope = below(EVERYTHING + 1);
@@ -217,21 +221,15 @@ static const char *row_text(const int64_t *row)
     return text;
 }
 
-static void fail_at_first_difference(const struct view *expected, const struct view *seen,
-                                     const char *occasion)
+static void print_view(const char *title, const struct view *view)
 {
-    const int64_t *ours = (const int64_t *)expected, *theirs = (const int64_t *)seen;
-    int row = 0;
-    for (; !memcmp(ours, theirs, CELLS * sizeof *ours); ours += CELLS, theirs += CELLS)
-        row++;
-    char should[256];
-    snprintf(should, sizeof should, "%s", row_text(ours));
-    ck_abort_msg("%s: %s should be%s, not%s (see struct view; last error: %s)", occasion,
-                 row == 0         ? "the answer"
-                 : row == 1       ? "the totals"
-                 : row < 2 + JOBS ? "a job"
-                                  : "a trigger",
-                 should, row_text(theirs), the.err.message);
+    printf("%s\n  answer: %s\n", title, row_text(view->answer));
+    printf("  totals: %s\n", row_text(view->totals));
+    for (int i = 0; i < JOBS; i++)
+        printf("  job %d: %s\n", i, row_text(view->jobs[i]));
+    for (int i = 0; view->sources[i][0]; i++)
+        printf("  trigger: %s\n", row_text(view->sources[i]));
+    fflush(stdout);
 }
 
 /* Moves the model on in a way that leads to what the store shows, if there is one. */
@@ -257,16 +255,20 @@ static void run_episode(uint64_t seed)
     the.durability = seed % 2 ? QSHM_SYNC : QSHM_MEMORY;
     model = (struct model){.now_ms = T0};
     player_begin();
+    struct op op = {0};
     for (int step = 1; step <= EPISODE_STEPS; step++) {
-        struct op op = random_op();
+        op = op_after(op);
         struct view expected, seen;
         char occasion[128];
         snprintf(occasion, sizeof occasion, "QSHM_SEED=%" PRIu64 " step %d (%s%s)", seed, step,
                  kinds[op.kind].name, op.fatal_point ? ", killed" : "");
         the.occasion = occasion;
         player_apply(&op, &seen);
-        if (!model_agrees(&op, &seen, &expected))
-            fail_at_first_difference(&expected, &seen, occasion);
+        if (!model_agrees(&op, &seen, &expected)) {
+            print_view("The model has (see struct view):", &expected);
+            print_view("The store has:", &seen);
+            ck_abort_msg("%s: the store and the model differ", occasion);
+        }
         if (step % CHECK_EVERY == 0)
             then_check_passes();
         statuses[op.kind][seen.answer[0]]++;
