@@ -13,17 +13,26 @@ static inline uint64_t hash_mix(uint64_t word)
     return word ^ (word >> 32);
 }
 
+/* Holds each of up to eight bytes at least once. */
+static inline uint64_t hash_short_word(const unsigned char *at, size_t length)
+{
+    uint32_t low, high;
+    if (length < 4)
+        return length ? (uint64_t)at[0] << 16 | (uint64_t)at[length / 2] << 8 | at[length - 1] : 0;
+    memcpy(&low, at, 4);
+    memcpy(&high, at + length - 4, 4);
+    return (uint64_t)high << 32 | low;
+}
+
 static inline uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t length)
 {
     const unsigned char *at = bytes;
-    uint64_t hash = hash_mix(seed + length), word;
-    for (; length >= 8; at += 8, length -= 8) {
+    uint64_t hash = (seed + length) * 0x9e3779b97f4a7c15u, word;
+    for (; length > 8; at += 8, length -= 8) {
         memcpy(&word, at, 8);
         hash = hash_mix(hash ^ word);
     }
-    for (word = 0; length--;)
-        word = word << 8 | at[length];
-    return hash_mix(hash ^ word);
+    return hash_mix(hash ^ hash_short_word(at, length));
 }
 
 static inline uint32_t hash_to_range(uint64_t hash, uint32_t count)

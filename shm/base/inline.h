@@ -1,7 +1,8 @@
 /* inline.h - keeps the path of a fire in one piece.
- * That path runs through some forty small functions in a dozen files, and calling them costs a fifth
- * of its time. So its top is marked IN_ONE_PIECE, which inlines all that it reaches, and whatever an
- * ordinary fire does not reach is marked OUT_OF_LINE. Neither changes what the code does. */
+ * That path runs through some forty small functions in a dozen files, and calling them costs a
+ * fifth of its time. So its top is marked IN_ONE_PIECE, which inlines all that it reaches, and
+ * whatever an ordinary fire does not reach is marked OUT_OF_LINE. Neither changes what the code
+ * does. */
 #ifndef QSHM_BASE_INLINE_H
 #define QSHM_BASE_INLINE_H
 

@@ -101,8 +101,8 @@ void index_remove(struct undo *undo, const struct arena *arena, uint32_t slot)
     undo_set(undo, link, record->next);
 }
 
-bool record_has_key(const struct arena *arena, const struct record *record, uint32_t scope,
-                    qshm_bytes name)
+static bool record_has_key(const struct arena *arena, const struct record *record, uint32_t scope,
+                           qshm_bytes name)
 {
     if (record->scope != scope || record->name.length != name.length)
         return false;
@@ -116,11 +116,15 @@ uint32_t index_find(const struct arena *arena, const struct view *view, uint32_t
     uint32_t slot;
     view_copy(view, &slot, bucket_for(arena, scope, name), sizeof slot);
     for (uint32_t steps = arena->capacity; slot && slot <= arena->capacity && steps; steps--) {
-        struct record record;
-        view_copy(view, &record, arena_at(arena, slot), sizeof record);
-        if (record_has_key(arena, &record, scope, name))
+        const struct record *record = arena_at(arena, slot);
+        struct record copy;
+        if (view) {
+            view_copy(view, &copy, record, sizeof copy);
+            record = &copy;
+        }
+        if (record_has_key(arena, record, scope, name))
             return slot;
-        slot = record.next;
+        slot = record->next;
     }
     return 0;
 }

@@ -100,8 +100,6 @@ uint32_t index_find(const struct arena *arena, const struct view *view, uint32_t
 /* The same for a reader, who must then see for itself that the slot still has this key. */
 uint32_t index_look_up(const struct arena *arena, const struct undo *undo, uint32_t scope,
                        qshm_bytes name);
-bool record_has_key(const struct arena *arena, const struct record *record, uint32_t scope,
-                    qshm_bytes name);
 
 /* A ring through records, oldest first. `offset` is where in a record its link lies. */
 struct link {

@@ -2,6 +2,7 @@
 
 #include <stddef.h>
 
+#define FAR_AHEAD 2
 #define HALF (DUE_FANOUT / 2)
 #define HEADER_BYTES offsetof(struct due_node, entries)
 
@@ -275,12 +276,12 @@ void due_remove(struct undo *undo, const struct due *due, const struct due_tree 
         remove_anywhere(undo, due, tree, entry);
 }
 
-OUT_OF_LINE const struct due_entry *due_ahead(const struct due *due, const struct due_tree *tree,
-                                              unsigned places)
+OUT_OF_LINE const struct due_entry *due_far_ahead(const struct due *due,
+                                                  const struct due_tree *tree)
 {
     const struct due_node *leaf = &due->nodes[tree->first_leaf];
     const struct due_node *parent = &due->nodes[first_at_level(due, tree->root, 1)];
-    unsigned at = leaf->first + places;
+    unsigned at = leaf->first + FAR_AHEAD;
     if (count_of(parent) == 1)
         return at < leaf->end ? &leaf->entries[at] : NULL;
     const struct due_node *next = &due->nodes[parent->entries[parent->first + 1].link];

@@ -59,15 +59,17 @@ static inline const struct due_entry *due_first(const struct due *due, const str
     return tree->first_leaf ? &leaf->entries[leaf->first] : NULL;
 }
 
-/* Whether the tree has outgrown the processor's cache. */
-static inline bool due_is_large(const struct due *due, const struct due_tree *tree)
-{
-    return due->nodes[tree->root].level >= DUE_LARGE_LEVEL;
-}
+const struct due_entry *due_far_ahead(const struct due *due, const struct due_tree *tree);
 
-/* Of a large tree: the entry a few places after the first, or NULL. */
-const struct due_entry *due_ahead(const struct due *due, const struct due_tree *tree,
-                                  unsigned places);
+/* An entry that will soon be the first, or NULL: the second, or in a tree that has outgrown the
+ * processor's cache a later one. */
+static inline const struct due_entry *due_ahead(const struct due *due, const struct due_tree *tree)
+{
+    const struct due_node *leaf = &due->nodes[tree->first_leaf];
+    if (due->nodes[tree->root].level >= DUE_LARGE_LEVEL)
+        return due_far_ahead(due, tree);
+    return leaf->first + 1 < leaf->end ? &leaf->entries[leaf->first + 1] : NULL;
+}
 
 /* `tree` lies in the segment. */
 void due_insert(struct undo *undo, const struct due *due, const struct due_tree *tree,

@@ -16,6 +16,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it, which costs only time */
+#endif
+
 #define MAGIC "qshmseg"
 #ifdef __GLIBC__
 #define ABI ((uint32_t)sizeof(void *) << 8 | 'g')
@@ -81,6 +85,10 @@ qshm_status mapping_create(struct mapping *mapping, const char *name, uint64_t s
         mapping_close(mapping);
         return status;
     }
+    /* Pages that are ready can be mapped many to a fault, and none is then cleared under the lock.
+     */
+    if (name)
+        madvise(mapping->header, size, MADV_POPULATE_WRITE);
     *mapping->header = (struct mapping_header){MAGIC, layout, ABI, our_namespace(), 0, 0};
     return QSHM_OK;
 }

@@ -6,14 +6,14 @@ struct writer {
     size_t length;
 };
 
-static void put(struct writer *writer, const void *bytes, size_t length)
+static inline void put(struct writer *writer, const void *bytes, size_t length)
 {
     if (writer->at)
         memcpy(writer->at + writer->length, bytes, length);
     writer->length += length;
 }
 
-static void put_text(struct writer *writer, const char *text)
+static inline void put_text(struct writer *writer, const char *text)
 {
     if (text)
         put(writer, text, strlen(text));

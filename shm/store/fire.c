@@ -10,8 +10,6 @@
 #include "store/timing.h"
 #include "store/watch.h"
 
-#define FETCH_AHEAD 3
-
 static const struct queue *first_queue(const qshm_store *store, const struct worker *worker,
                                        const struct due_entry **first)
 {
@@ -30,19 +28,21 @@ static const struct queue *first_queue(const qshm_store *store, const struct wor
     return found;
 }
 
-/* In a large store the records of a fire are never in the cache, but it is known which come next.
+/* The records of a fire are seldom in the cache, but it is known which come next.
  */
 static void fetch_ahead(const qshm_store *store, const struct queue *queue)
 {
-    const struct due_entry *entry = due_ahead(&store->due, &queue->due, FETCH_AHEAD);
+    const struct due_entry *entry = due_ahead(&store->due, &queue->due);
     if (!entry)
         return;
     const char *trigger = (const char *)trigger_at(store, entry->item);
     const char *job = (const char *)job_at(store, entry->link);
-    for (size_t byte = 0; byte < sizeof(struct trigger) + 56; byte += 64)
+    for (size_t byte = 0; byte < sizeof(struct trigger); byte += 64)
         __builtin_prefetch(trigger + byte, 1);
-    for (size_t byte = 0; byte < sizeof(struct job) + 48; byte += 64)
+    __builtin_prefetch(trigger + sizeof(struct trigger) - 1, 1);
+    for (size_t byte = 0; byte < sizeof(struct job); byte += 64)
         __builtin_prefetch(job + byte, 1);
+    __builtin_prefetch(job + sizeof(struct job) - 1, 1);
 }
 
 const struct trigger *fire_pick(struct txn *txn, const qshm_worker *worker, int64_t limit_ms,
@@ -57,8 +57,7 @@ const struct trigger *fire_pick(struct txn *txn, const qshm_worker *worker, int6
             return NULL;
         const struct trigger *trigger = trigger_at(store, first->item);
         bool is_due = entry_due_ms(first) <= limit_ms;
-        if (due_is_large(&store->due, &queue->due))
-            fetch_ahead(store, queue);
+        fetch_ahead(store, queue);
         if (trigger->progress.searching)
             trigger_search(txn, trigger);
         else if (!trigger_is_late(txn, trigger) || !trigger_misfire(txn, trigger, NULL))

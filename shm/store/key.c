@@ -26,6 +26,14 @@ static const char *fault_in(qshm_bytes part)
     if (part.length > QSHM_NAME_MAX)
         return "is too long";
     const unsigned char *at = part.bytes, *end = at + part.length;
+    for (uint64_t word; end - at >= 8; at += 8) { /* past plain ASCII, eight bytes at a time */
+        memcpy(&word, at, 8);
+        if ((word | (word - 0x2020202020202020u) | (word + 0x0101010101010101u)) &
+            0x8080808080808080u)
+            break;
+    }
+    while (at < end && *at >= ' ' && *at < 0x7f)
+        at++;
     for (size_t length; at < end; at += length) {
         length = printable_length(at, (size_t)(end - at));
         if (!length)
