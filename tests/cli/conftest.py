@@ -24,9 +24,9 @@ DEADLINE = 30
 
 
 def command_line(program, arguments):
-    """The project's programs go by their bare names."""
-    built = BUILD / "bin" / program
-    words = [built if built.exists() else program, *arguments]
+    """The project's programs go by their bare names, which never mean an installed copy."""
+    ours = str(program).startswith(("qctl", "qpool", "qstat", "qshm-"))
+    words = [BUILD / "bin" / program if ours else program, *arguments]
     return [word if isinstance(word, bytes) else str(word) for word in words]
 
 

@@ -70,7 +70,9 @@ def test_a_taken_key_needs_replace(qctl, qstat):
     again = ("add", "job", "--every", "1h")
     refusal(qctl(*again, "--", "false", status=1), "job", "--replace")
     assert listing(qstat, "jobs")["job"]["command"] == ["true"]
-    assert qctl(*again, "--replace", "--", "false").stdout.startswith("replaced job job")
+    qctl("pause", "job")
+    done = qctl(*again, "--replace", "--", "false")
+    assert done.stdout.startswith("replaced job job") and "was paused" in done.stderr
     assert listing(qstat, "jobs")["job"]["command"] == ["false"]
 
 
@@ -93,6 +95,7 @@ def test_a_taken_key_needs_replace(qctl, qstat):
     ("x --every 1s --data '[1]' -- true", ["object"]),
     ("x --every 1s --calendar closed -- true", ["closed"]),
     ("x --every 1h --weekdays 1-5 -- true", ["1-5", "mon-fri"]),
+    ("x --every 1d --weekdays mon --at 09:00 -- true", ["--at", "--between"]),
     ("x --after y -- true", ['y"']),
     ("x --at '2030-02-30 09:00' -- true", ["2030-02-30"]),
     ("x --every 1s ls -l", ['"ls"', "-- before"]),

@@ -103,7 +103,7 @@ def test_restore_asks_about_overdue_fires(qctl, qstat, env, scratch):
     status, shown = on_terminal(env, "restore", backup, "--store", copy, typed="skip\n")
     assert status == 0 and "1 fire is overdue" in shown
     assert qstat.json("triggers", "--store", copy)[0]["next_fire_ms"] > due
-    refusal(qctl("restore", backup, "--store", copy, "--run-overdue", status=1), "--replace")
+    refusal(qctl("restore", backup, "--store", copy, status=1), "--replace")
     qctl("restore", backup, "--store", copy, "--run-overdue", "--replace")
     assert qstat.json("triggers", "--store", copy)[0]["next_fire_ms"] == due
 

@@ -24,7 +24,17 @@ static void explain_refusal(qshm_store *store, const addition *what, qshm_error 
     node_check(&(node){0}, err->status, err);
 }
 
-static void report(qshm_store *store, const addition *what, bool replaced)
+static bool is_paused(qshm_store *store, const qshm_trigger *trigger)
+{
+    qshm_trigger_info *info;
+    if (!trigger || qshm_get_trigger(store, trigger->key, &info, NULL) != QSHM_OK)
+        return false;
+    bool paused = info->state == QSHM_PAUSED || info->state == QSHM_PAUSED_BLOCKED;
+    qshm_free(info);
+    return paused;
+}
+
+static void report(qshm_store *store, const addition *what, bool replaced, bool was_paused)
 {
     char words[512] = "runs only when asked", next[40] = "";
     qshm_trigger_info *info = NULL;
@@ -34,13 +44,17 @@ static void report(qshm_store *store, const addition *what, bool replaced)
     }
     if (info && info->next_fire_ms)
         qshm_format_time(info->next_fire_ms, info->trigger->zone, next, sizeof next, NULL);
-    char *rest = cli_format(": %s%s%s", words, *next ? "; next at " : "", next);
+    char *rest = strstr(words, next) ? cli_format(": %s", words)
+                                     : cli_format(": %s; next at %s", words, next);
     say(replaced ? (what->job ? "replaced job" : "replaced trigger")
                  : (what->job ? "added job" : "added trigger"),
         what->job || !what->trigger ? what->key : what->trigger->key, rest);
     free(rest);
-    if (info && (info->state == QSHM_PAUSED || info->state == QSHM_PAUSED_BLOCKED))
+    if (is_paused(store, what->trigger))
         cli_warn("it starts paused, as its group or the whole store is\nSee \"qstat groups\".");
+    else if (was_paused)
+        cli_warn("the old trigger was paused, and the new one is not\nPause it again if that is "
+                 "meant. \"qctl apply\" changes a job and keeps its pause.");
     else if (info && info->trigger->start_ms && info->next_fire_ms &&
              info->next_fire_ms + info->trigger->misfire_threshold_ms < now_ms())
         cli_warn("%s is in the past, so it counts as missed: by default, it runs now", next);
@@ -59,10 +73,11 @@ static void store_addition(qshm_store *store, void *context)
     bool replaced = what->job || !what->trigger
                         ? qshm_get_job(store, what->key, NULL, NULL) == QSHM_OK
                         : qshm_get_trigger(store, what->trigger->key, NULL, NULL) == QSHM_OK;
+    bool was_paused = is_paused(store, what->trigger);
     qshm_error err;
     if (UNSTOPPED(qshm_add(store, what->job, what->trigger, what->flags, &err)) != QSHM_OK)
         explain_refusal(store, what, &err);
-    report(store, what, replaced);
+    report(store, what, replaced, was_paused);
     advice warnings = {0};
     if (what->job)
         advice_on_job(&warnings, what->job);

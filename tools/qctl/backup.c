@@ -135,6 +135,20 @@ static void restore_from(const request *asked, const char *path, qshm_restore_op
     cli_check(status, &err);
 }
 
+/* The restore will then be refused, so there is no point in asking anything first. */
+static bool has_jobs(const request *asked)
+{
+    qshm_options options = {.size = sizeof options, .mode = QSHM_OPEN_VIEW};
+    qshm_info info = {.size = sizeof info};
+    qshm_store *store = NULL;
+    qshm_error err;
+    if (cli_try_open(request_dir(asked), &options, &store, &err) != QSHM_OK)
+        return false;
+    bool found = qshm_get_info(store, &info, &err) == QSHM_OK && info.jobs.used;
+    qshm_close(store);
+    return found;
+}
+
 static bool wants_to_skip(uint64_t overdue)
 {
     const char *are = overdue == 1 ? "is" : "are";
@@ -163,7 +177,8 @@ static int restore(const request *asked)
     const char *path = open_for_owner(asked, asked->operands[0]);
     restore_from(asked, path, &options);
     if (!dry_run) {
-        if (options.overdue && !run && !options.skip_overdue)
+        if (options.overdue && !run && !options.skip_overdue &&
+            (options.replace || !has_jobs(asked)))
             options.skip_overdue = wants_to_skip(options.overdue);
         options.dry_run = false;
         restore_from(asked, path, &options);

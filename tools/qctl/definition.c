@@ -222,6 +222,11 @@ static qshm_kind kind_of(const form *given, const qshm_trigger *trigger, const n
     if (daily && !trigger->interval_ms)
         node_die(daily, "this limits a repeat within the day\nAdd one, such as %severy%s 15m.", d,
                  *d ? "" : ":");
+    if (daily && form_get(given, "at"))
+        node_die(form_get(given, "at"),
+                 "this would not set the time of day, as %s%s starts each day afresh\nFor that, "
+                 "use %sbetween or %scron. For the first day, use %sstart.",
+                 d, daily->key, d, d, d);
     if (form_get(given, "after_on") && !trigger->after)
         node_die(form_get(given, "after_on"), "no job is named to wait for\nName one with %safter.",
                  d);

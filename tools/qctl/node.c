@@ -2,22 +2,23 @@
 #include "node.h"
 
 #include <ctype.h>
-#include <obstack.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 
-static struct obstack stack;
+typedef struct block {
+    struct block *below;
+    max_align_t bytes[];
+} block;
 
-static void *new_chunk(long size)
-{
-    return cli_must(malloc((size_t)size));
-}
+static block *top;
 
 void *node_alloc(size_t size)
 {
-    if (!obstack_chunk_size(&stack))
-        obstack_specify_allocation(&stack, 65536, 0, new_chunk, free);
-    return memset(obstack_alloc(&stack, size), 0, size); /* NOLINT(performance-no-int-to-ptr) */
+    block *made = cli_must(malloc(sizeof *made + size));
+    made->below = top;
+    top = made;
+    return memset(made->bytes, 0, size);
 }
 
 char *node_copy(const void *bytes, size_t length)
@@ -25,9 +26,14 @@ char *node_copy(const void *bytes, size_t length)
     return memcpy(node_alloc(length + 1), bytes, length);
 }
 
-void node_free_from(void *block)
+void node_free_from(void *first)
 {
-    obstack_free(&stack, block);
+    for (bool done = false; !done;) {
+        block *gone = top;
+        done = (void *)gone->bytes == first;
+        top = gone->below;
+        free(gone);
+    }
 }
 
 node *node_new(node_kind kind, const char *key, const char *text)

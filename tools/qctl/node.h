@@ -22,7 +22,7 @@ typedef struct node {
 /* Nodes, and what is made of them, live on one stack. Freeing a block frees all later ones. */
 void *node_alloc(size_t size);
 char *node_copy(const void *bytes, size_t length); /* adds a NUL */
-void node_free_from(void *block);
+void node_free_from(void *first);
 
 node *node_new(node_kind kind, const char *key, const char *text);
 void node_append(node *parent, node *child);
