@@ -105,25 +105,29 @@ def apscheduler_rate(durability, jobs, recurring, tuned):
         return rate(jobs, scheduler.resume, stop)
 
 
-def compare(repeats):
-    print(f"{'fires per second':<26}{'qshm':>9}{'APScheduler':>13}{'ratio':>7}"
-          f"{'tuned':>9}{'ratio':>7}")
-    for durability, jobs in (("memory", 20_000), ("sync", 2_000)):
-        for recurring in (True, False):
-            rounds = [(qshm_rate(durability, jobs, recurring),
-                       apscheduler_rate(durability, jobs, recurring, tuned=False),
-                       apscheduler_rate(durability, jobs, recurring, tuned=True))
-                      for _ in range(repeats)]
-            ours, default, tuned = map(statistics.median, zip(*rounds))
-            work = f"{durability}, {jobs:,} {'recurring' if recurring else 'one-off'}"
-            print(f"{work:<26}{ours:>9,.0f}{default:>13,.0f}{ours / default:>6.1f}x"
-                  f"{tuned:>9,.0f}{ours / tuned:>6.1f}x", flush=True)
+def median_rate(seconds, measure, *arguments):
+    deadline, rates = time.monotonic() + seconds, []
+    while len(rates) < 3 or time.monotonic() < deadline:
+        rates.append(measure(*arguments))
+    return statistics.median(rates)
+
+
+def compare(seconds):
+    for durability, theirs, jobs in (("memory", "memory", 20_000), ("sync", "sqlite", 2_000)):
+        for recurring, note in ((True, ""), (False, ", one-off jobs")):
+            work = (durability, jobs, recurring)
+            ours = median_rate(seconds, qshm_rate, *work)
+            print(f"qshm_{durability}{note}={ours:.0f}")
+            for tuned, how in ((False, note), (True, f"{note}, tuned")):
+                other = median_rate(seconds, apscheduler_rate, *work, tuned)
+                print(f"apscheduler_{theirs}{how}={other:.0f}")
+                print(f"ratio, {durability}{how}={ours / other:.1f}", flush=True)
 
 
 def call_times(durability, jobs):
     """Yields (call, microseconds), on keys in random order."""
     keys = [f"reminder/{n}" for n in random.Random(jobs).sample(range(10**9), jobs)]
-    sample = keys[:1000]
+    sample = keys[:300]
 
     def timed(name, action, arguments=(None,), per=1):
         began = time.perf_counter()
@@ -162,20 +166,19 @@ def call_times(durability, jobs):
 
 
 def time_calls():
-    columns = [("memory", 2_000), ("memory", 200_000), ("sync", 200_000)]
-    tables = [dict(call_times(*column)) for column in columns]
-    print(f"{'microseconds':<26}" + "".join(f"{f'{d} {n:,}':>16}" for d, n in columns))
-    for name in tables[0]:
-        print(f"{name:<26}" + "".join(f"{table[name]:>16,.1f}" for table in tables))
+    for durability, jobs in (("memory", 2_000), ("memory", 200_000), ("sync", 200_000)):
+        for name, microseconds in call_times(durability, jobs):
+            print(f"{name}, {durability}, {jobs:,} jobs, us={microseconds:.1f}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["fires", "calls"], help="(both)")
-    parser.add_argument("--repeats", type=int, default=3, help="of each rate, for its median (3)")
+    parser.add_argument("--seconds", type=float, default=1,
+                        help="each rate is the median of rounds over this long, at least three")
     arguments = parser.parse_args()
     if arguments.part != "calls":
-        compare(arguments.repeats)
+        compare(arguments.seconds)
     if arguments.part != "fires":
         time_calls()
 

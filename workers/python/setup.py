@@ -26,11 +26,14 @@ def pkg_config(*arguments: str) -> list[str]:
     )
 
 
-def msgpack_link_flags() -> list[str]:
+def msgpack_link_flags(compiler: list[str]) -> list[str]:
     """Prefers the static library, with which a wheel stands alone."""
-    name = pkg_config("--libs-only-l")[0].removeprefix("-l")
-    archive = Path(*pkg_config("--variable=libdir"), f"lib{name}.a")
-    return [str(archive), "-Wl,--exclude-libs,ALL"] if archive.exists() else pkg_config("--libs")
+    name = f"lib{pkg_config('--libs-only-l')[0].removeprefix('-l')}.a"
+    by_compiler = subprocess.check_output([*compiler, f"-print-file-name={name}"], text=True)
+    for archive in (Path(*pkg_config("--variable=libdir"), name), Path(by_compiler.strip())):
+        if archive.exists():
+            return [str(archive), "-Wl,--exclude-libs,ALL"]
+    return pkg_config("--libs")
 
 
 class BuildWithLibrary(build_ext):
@@ -39,7 +42,7 @@ class BuildWithLibrary(build_ext):
         extension.depends += map(str, [*LIBRARY.rglob("*.h"), *HERE.glob("native/*.h")])
         extension.include_dirs.append(str(LIBRARY))
         extension.extra_compile_args += pkg_config("--cflags")
-        extension.extra_link_args += msgpack_link_flags()
+        extension.extra_link_args += msgpack_link_flags(self.compiler.linker_exe)
         super().build_extension(extension)
 
 
@@ -51,6 +54,9 @@ class SourcesWithLibrary(sdist):
 
 setup(
     version=re.findall(r'#define QSHM_VERSION "(.*)"', (LIBRARY / "qshm.h").read_text())[0],
+    packages=["qshm"],
+    package_data={"qshm": ["py.typed", "*.pyi"]},
+    include_package_data=False,
     ext_modules=[
         Extension(
             "qshm._native",

@@ -73,10 +73,9 @@ static PyObject *handle_settings(PyObject *self, PyObject *Py_UNUSED(args))
     CALL_STORE(handle, status, qshm_get_info(handle->store, &info, &err));
     if (status != QSHM_OK)
         return raise_error(&err);
-    return Py_BuildValue("Ns(KKKKK)", PyBool_FromLong(info.created),
-                         qshm_word(QSHM_WORDS_DURABILITY, info.durability), info.jobs.limit,
-                         info.triggers.limit, info.workers.limit, info.groups.limit,
-                         info.data_bytes.limit);
+    return Py_BuildValue("s(KKKKK)", qshm_word(QSHM_WORDS_DURABILITY, info.durability),
+                         info.jobs.limit, info.triggers.limit, info.workers.limit,
+                         info.groups.limit, info.data_bytes.limit);
 }
 
 static PyMethodDef methods[] = {

@@ -14,6 +14,7 @@ POLL_SECONDS = 0.05
 class Awaiter:
     def __init__(self, given: asyncio.AbstractEventLoop | None) -> None:
         self.given = given
+        self.draining = False  # then nobody is going to start a given loop again
         self._own: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
 
@@ -48,8 +49,9 @@ class Awaiter:
         loop.call_soon_threadsafe(begin)
         cancelled = False
         while not concurrent.futures.wait([ended], POLL_SECONDS).done:
-            if loop.is_closed() and not ended.done():
-                raise RuntimeError("the event loop was closed before the handler ended")
+            stalled = self.draining and loop is self.given and not loop.is_running()
+            if (stalled or loop.is_closed()) and not ended.done():
+                raise RuntimeError("the event loop stopped before the handler ended")
             if not cancelled and should_stop():
                 cancelled = True
                 loop.call_soon_threadsafe(lambda: tasks[0].cancel())
@@ -64,7 +66,7 @@ class Awaiter:
             loop.call_soon_threadsafe(loop.stop)
 
     def _loop(self) -> asyncio.AbstractEventLoop:
-        if self.given is not None:
+        if self.given is not None and not self.given.is_closed():
             return self.given
         with self._lock:
             if self._own is None:

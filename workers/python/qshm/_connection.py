@@ -28,9 +28,7 @@ class Connection:
         self._options = options
         self._lock = threading.RLock()
         self._handle: _native.Handle | None = None
-        self._checked = False
-        self._retired = False
-        self.on_emptied: Callable[[_native.Handle], object] | None = None
+        self.durability: str | None = None  # known once the store has been opened
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
         """Calls function(handle, *arguments)."""
@@ -58,7 +56,6 @@ class Connection:
         with self._lock:
             if self._handle is handle:
                 log.warning("the segment of %s is out of service; attaching again", self.path)
-                self._retired = True
                 self.release()
 
     def release(self) -> None:
@@ -75,13 +72,10 @@ class Connection:
 
     def _open(self) -> _native.Handle:
         handle = _native.Handle(os.fsencode(self.path), self._options)
-        created, durability, sizes = handle.settings()
-        if not self._checked and not created:
+        durability, sizes = handle.settings()
+        if self.durability is None:
             handle = self._fit(handle, durability, sizes)
-        self._checked = True
-        if self._retired and (created or durability == "memory") and self.on_emptied:
-            self.on_emptied(handle)
-        self._retired = False
+        self.durability = durability
         return handle
 
     def _fit(

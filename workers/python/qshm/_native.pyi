@@ -10,7 +10,7 @@ NAME_MAX: int
 
 class Handle:
     def __new__(cls, directory: bytes, options: Options) -> Handle: ...
-    def settings(self) -> tuple[bool, str, tuple[int, ...]]: ...  # created, durability, sizes
+    def settings(self) -> tuple[str, tuple[int, ...]]: ...  # durability, sizes
     def close(self) -> None: ...
 
 class Cursor(Iterator[tuple[Any, ...]]):

@@ -17,12 +17,13 @@ Result = Optional[tuple[str, Optional[str], Optional[bytes]]]  # outcome, messag
 class Run:
     """One attempt at one fire of a job. Fields are converted only when they are read."""
 
-    __slots__ = ("_claim", "_worker", "_data")
+    __slots__ = ("_claim", "_worker", "_data", "_stopped")
 
     def __init__(self, claim: tuple[Any, ...], worker: _native.Worker) -> None:
         self._claim = claim
         self._worker = worker
         self._data: dict[str, Any] | None = None
+        self._stopped: str | None = None  # the outcome, once the handler has been told to stop
 
     def __repr__(self) -> str:
         return f"<qshm.Run {self.id} of {self.job!r}, attempt {self.attempt}>"
@@ -82,7 +83,8 @@ class Run:
     @property
     def should_stop(self) -> bool:
         """Whether the run has timed out or been cancelled."""
-        return self._worker.poll(self._claim[ID]) is not None
+        self._stopped = self._stopped or self._worker.poll(self._claim[ID])
+        return self._stopped is not None
 
 
 def data_to_keep(run: Run) -> bytes | None:

@@ -26,6 +26,9 @@ from ._run import Claim, Result, Run, data_to_keep
 WATCH_SECONDS = 0.002
 LINGER_MS = 10_000  # how long a spare thread waits for a run
 GREEN_POLL_SECONDS = 0.2
+# Claims that are made together share one flush. So up to this many threads, one that waits for the
+# disk between two runs counts as busy.
+FLUSH_SHARERS = 16
 BACKOFF_SECONDS = (0.05, 0.2, 1.0, 2.0)  # the last repeats
 
 
@@ -62,6 +65,7 @@ class Runner:
     def halt(self) -> None:
         """Stops claiming. Runs that have started go on."""
         self._halted.set()
+        self.awaiter.draining = True
         self._interrupt()
 
     def drain(self, timeout: float | None) -> bool:
@@ -130,6 +134,7 @@ class Runner:
             return any(other is not hand and not other.busy for other in self._hands)
 
     def _back_off(self, hand: Hand, error: Exception) -> None:
+        hand.busy = False
         if hand.troubles % 30 == 0:
             log.error("cannot take fires from %s, and will keep trying: %s",
                       self._connection.path, error, exc_info=not isinstance(error, Error))
@@ -141,6 +146,7 @@ class Runner:
         try:
             while not self._ending():
                 try:
+                    hand.busy = False
                     self._serve(hand)
                     return
                 except Interrupted:
@@ -171,12 +177,13 @@ class Runner:
 
     def _take_runs(self, hand: Hand, worker: _native.Worker) -> None:
         result: Result = None
+        flushes = self._connection.durability == "sync" and not self._green
         while True:
             try:
                 if self._green:
                     claim = _claim_cooperatively(worker, result)
                 else:
-                    claim = worker.claim(result, LINGER_MS)
+                    claim = worker.claim(result, 0 if hand.busy else LINGER_MS)
             except (UnavailableError, InDoubtError) as error:
                 if self._halted.is_set() and (hand.troubles or not worker.holds_run()):
                     raise
@@ -187,10 +194,10 @@ class Runner:
                 hand.busy = True
                 if not self._activity.is_set():
                     self._activity.set()
-                try:
-                    result = self._execute(claim, worker)
-                finally:
-                    hand.busy = False
+                result = self._execute(claim, worker)
+                hand.busy = flushes and len(self._hands) < FLUSH_SHARERS
+            elif hand.busy:
+                hand.busy = False
             elif self._is_spare(hand):
                 return
 
@@ -213,7 +220,7 @@ class Runner:
             failure = error
         if self._forked_by is not None and self._forked_by == threading.get_ident():
             os._exit(_exit_status(failure))  # the child of a handler's fork has nowhere to return
-        stopped = worker.poll(run_id)
+        stopped = run._stopped
         if failure is None and stopped is None:
             return None if data is None else ("ok", None, data)
         outcome = stopped or "failed"

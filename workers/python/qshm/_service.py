@@ -45,11 +45,12 @@ class Service:
 
     def start(self, plan: Plan) -> None:
         self.plan = plan
-        if plan.prefork or plan.prepare is not None or _gunicorn.in_master():
+        worker = _gunicorn.this_worker()
+        if (plan.prefork and worker is None) or plan.prepare is not None or _gunicorn.in_master():
             self.become_master()
         else:
             self.take_fires()
-        _attend(_gunicorn.this_worker())
+        _attend(worker)
 
     def take_fires(self) -> None:
         with self._lock:

@@ -273,7 +273,7 @@ class Store(_Adder):
                 )
             entries[key] = definition
         if self._service.plan is not None and self._service.plan.prepare is None:
-            self._call(self._commit, entries, False)
+            self._declare(entries, False)
         self._declarations.update(entries)
         if is_new and (runner := self._service.runner) is not None:
             runner.handlers_changed()
@@ -283,12 +283,11 @@ class Store(_Adder):
     def declare(self, *, prune: bool = False) -> None:
         """Stores the decorated jobs, all or none, without taking fires. With `prune`, it removes
         those that this source declared before and does not now."""
-        self._call(self._commit, self._declarations, prune)
-        self._connection.on_emptied = lambda handle: self._commit(handle, self._declarations, False)
+        self._declare(self._declarations, prune)
 
-    def _commit(self, handle: _native.Handle, entries: dict[object, Entry], prune: bool) -> None:
+    def _declare(self, entries: dict[object, Entry], prune: bool) -> None:
         if entries or prune:
-            for change in _native.commit(handle, tuple(entries.values()), self.source, prune):
+            for change in self._call(_native.commit, tuple(entries.values()), self.source, prune):
                 log.info("%s %s %s", *change)
 
     def start(

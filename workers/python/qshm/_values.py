@@ -81,7 +81,7 @@ def time_ms(name: str, value: Time | None, zone: str | None) -> int:
     if isinstance(value, str):
         ms = _native.parse_time(text(name, value), zone, now_ms())
     elif isinstance(value, date):
-        ms = (_aware(value, zone) - EPOCH) / MILLISECOND
+        ms = _ms_of_date(value, zone)
     else:
         ms = _ms_of_seconds(name, value, "a datetime, a date, Unix seconds or a str")
     if not 0 < ms <= LAST_MS:
@@ -92,16 +92,13 @@ def time_ms(name: str, value: Time | None, zone: str | None) -> int:
     return -int(-ms // 1)
 
 
-def _aware(value: date, zone: str | None) -> datetime:
-    moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
-    if moment.utcoffset() is not None:
-        return moment
+def _ms_of_date(value: date, zone: str | None) -> float:
+    when = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+    if when.utcoffset() is not None:
+        return (when - EPOCH) / MILLISECOND
     if zone is None:
-        return datetime.fromtimestamp(moment.timestamp(), timezone.utc)
-    from zoneinfo import ZoneInfo
-
-    _native.parse_time("now", zone, now_ms())  # for its message about an unknown zone
-    return moment.replace(tzinfo=ZoneInfo(zone))
+        return round(when.timestamp() * 1000, 3)
+    return _native.parse_time(when.isoformat(timespec="seconds"), zone, 0) + when.microsecond / 1000
 
 
 def zone_name(zone: Zone | None) -> str | None:

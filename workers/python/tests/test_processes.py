@@ -1,4 +1,5 @@
 """Forks, exits, deploys and `python -m qshm worker`, in real processes."""
+import json
 import pathlib
 import signal
 
@@ -122,6 +123,53 @@ def test_the_exit_stops_claiming_and_drains(write, python, ledger, wait_until, q
     assert [run["outcome"] for run in qstat.json("runs")] == ["ok"]
 
 
+def test_the_exit_does_not_wait_for_a_loop_that_has_stopped(write, run_python, jobs):
+    run_python(write("app.py", """
+        store, loop = qshm.Store(), asyncio.new_event_loop()
+
+        @store.job(every="1h")
+        async def stranded():
+            loop.stop()
+            await asyncio.sleep(3600)
+
+        store.start(loop=loop)
+        loop.run_forever()
+    """))
+    assert [(run.outcome, "loop stopped" in run.message) for run in jobs.runs()] == [
+        ("failed", True)]
+
+
+def test_a_failing_disk_is_logged_and_outlasted(write, run_python):
+    write("app.py", """
+        import queue, resource
+        store, times, complaints = qshm.Store(), [], queue.Queue()
+        logging.getLogger("qshm").addFilter(complaints.put)
+        store.job("tick", every="10ms", misfire="ignore")(
+            lambda run: times.append({"at": run.scheduled_ms}))
+
+        def more_ticks():
+            wanted = len(times) + 5
+            while len(times) < wanted:
+                time.sleep(0.01)
+
+        store.start()
+        more_ticks()
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+        assert "keep trying" in complaints.get().getMessage()
+        try:
+            store.add("refused", "elsewhere")
+            sys.exit("a change was acknowledged")
+        except (qshm.UnavailableError, qshm.InDoubtError):
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        more_ticks()
+        store.stop()
+        assert {run.outcome for run in store.runs()} == {"ok"}
+        print(json.dumps(times))
+    """)
+    assert_each_time_once(json.loads(run_python("app.py").stdout), interval=10)
+
+
 def test_fires_go_on_while_the_program_lives_in_another_thread(write, python, ledger, more_ticks,
                                                                wait_until):
     program = python(write("app.py", TICK, """
@@ -164,27 +212,27 @@ def test_old_workers_leave_a_new_job_alone(write, python, ledger, more_ticks, wa
     assert_each_time_once(ledger("tick"))
 
 
-@pytest.mark.parametrize("durability", ["sync", "memory"])
-def test_workers_go_on_after_the_segment_is_unlinked(write, python, ledger, more_ticks, qctl, qstat,
-                                                     wait_until, durability):
-    qctl("init", "--durability", durability)
-    python(write("app.py", TICK, """
-        store.start()
-        wait_for("fork")
+def test_a_damaged_segment_is_left_to_be_rebuilt_also_by_masters_and_helpers(
+        write, python, ledger, more_ticks, qctl, qstat, wait_until):
+    master = python(write("app.py", TICK, """
+        store.start(prefork=True)
+        store.get("tick")
         if os.fork() == 0:
-            note("helper")
+            wait_for("fork")
+            if os.fork() == 0:
+                note("helper")
         wait_for("never")
     """))
     more_ticks()
     ledger.open_gate("fork")
     wait_until(lambda: ledger("helper"))
     first = qstat.json()["segment"]
-    pathlib.Path("/dev/shm", first.lstrip("/")).unlink()
-    wait_until(lambda: qctl("add", "new", "--in", "1h", "--", "true", status=None).returncode == 0)
+    with pathlib.Path("/dev/shm", first.lstrip("/")).open("ab") as segment:
+        segment.write(bytes(4096))
+    qctl("add", "new", "--in", "1h", "--", "true")
     more_ticks()
-    assert pathlib.Path("/dev/shm", qstat.json()["segment"].lstrip("/")).exists()
-    if durability == "sync":
-        assert_each_time_once(ledger("tick"))
+    assert qstat.json()["segment"] != first and "attaching again" in master.output()
+    assert_each_time_once(ledger("tick"))
 
 
 def test_the_worker_command_drains_on_one_signal_and_exits_on_two(write, python, ledger,

@@ -1,5 +1,6 @@
 """Handlers in the threads of this process."""
 import asyncio
+import logging
 import os
 import queue
 import sys
@@ -43,7 +44,10 @@ def test_a_handler_can_put_its_own_job_off(jobs, ended):
 
 
 @pytest.mark.parametrize("error", [ValueError("no \0 such \udcff customer"), SystemExit(3)])
-def test_an_exception_is_a_failed_run_with_its_traceback(jobs, ended, qstat, caplog, error):
+def test_an_exception_is_a_failed_run_with_its_traceback(jobs, ended, qstat, monkeypatch, error):
+    records = []  # kept from pytest, whose reports cannot hold such text
+    monkeypatch.setattr(logging.getLogger("qshm"), "filters", [records.append])
+
     @jobs.job(every="1h", retries=1, retry_delay="10ms")
     def invoice():
         raise error
@@ -55,8 +59,7 @@ def test_an_exception_is_a_failed_run_with_its_traceback(jobs, ended, qstat, cap
     for text in ("Traceback", "in invoice", "raise error", type(error).__name__):
         assert text in runs[0].message and text in shown
     assert "_runner.py" not in runs[0].message
-    assert [record.exc_info[1] for record in caplog.records] == [error, error]
-    caplog.clear()  # the report could not print its text
+    assert [record.exc_info[1] for record in records] == [error, error]
 
 
 def test_long_handlers_hold_up_no_other(jobs, ended, wait_until):
@@ -143,6 +146,12 @@ def test_timeout_and_cancel_reach_a_handler(jobs, ended):
     jobs.add("timeout", patient, timeout="30ms")
     for key in ("cancelled", "timeout"):
         assert ended(key)[0].outcome == key
+
+
+def test_a_handler_that_finishes_unaware_of_its_timeout_has_succeeded(jobs, ended):
+    jobs.job("late", every="1h", timeout="1ms", retries=1)(lambda: time.sleep(0.02))
+    jobs.start()
+    assert ended("late")[0].outcome == "ok"
 
 
 def test_persisted_data_leaves_out_what_was_laid_over_it_and_what_a_failure_did(jobs, ended):
