@@ -25,7 +25,7 @@ struct appender {
 static int append(void *context, const char *bytes, size_t length)
 {
     struct appender *appender = context;
-    appender->failed |= msgpack_sbuffer_write(appender->bytes, bytes, length) != 0;
+    appender->failed |= length && msgpack_sbuffer_write(appender->bytes, bytes, length) != 0;
     return 0;
 }
 
