@@ -98,6 +98,16 @@ def test_a_crontab_is_reloaded_on_sighup_unless_it_is_bad(site, qpool, store):
     site.wait(lambda: jobs() == ["new"])
 
 
+def test_a_crontab_from_a_pipe_is_not_taken_for_empty_on_sighup(site):
+    pool = site.spawn("qpool", "--crontab", "/dev/stdin", stdin=subprocess.PIPE)
+    with pool.stdin:
+        pool.stdin.write(b"@yearly true\n")
+    site.wait(lambda: "ready: " in pool.output())
+    pool.send_signal(signal.SIGHUP)
+    site.wait(lambda: "keeping the old schedule" in pool.output())
+    assert len(site.qstat.json("jobs")) == 1
+
+
 def test_a_pool_goes_on_when_its_segment_is_unlinked(site):
     site.add("long", HOLD)
     site.pool()

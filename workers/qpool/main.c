@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define CANCEL_MARGIN_MS 5000 /* for workers to record their runs, after the grace period */
@@ -27,6 +28,12 @@ static qshm_status read_crontab(qshm_error *err)
     bool default_queue = !strcmp(chosen.queues[0], "commands");
     crontab_options options = {.system = chosen.system_crontab,
                                .queue = default_queue ? NULL : chosen.queues[0]};
+    struct stat file;
+    bool is_stream = !strcmp(chosen.crontab, "-") ||
+                     (stat(chosen.crontab, &file) == 0 && !S_ISREG(file.st_mode));
+    if (table && is_stream) /* it would seem empty now, and every job would be removed */
+        return cli_fail(err, QSHM_EINVAL, "%s is no file, so it cannot be read again",
+                        chosen.crontab);
     crontab *fresh;
     qshm_status status = import_read(chosen.crontab, &options, &fresh, err);
     if (status == QSHM_OK) {
@@ -68,7 +75,8 @@ static void on_event(void *context, qshm_pool_event event)
         roster_sweep(NULL, report_crash);
         output_expire();
     } else if (event == QSHM_POOL_RELOADING && chosen.crontab && read_crontab(&err) != QSHM_OK) {
-        log_note(NULL, "keeping the old schedule: %s. %s", err.message, err.hint);
+        log_note(NULL, "keeping the old schedule: %s%s%s", err.message, *err.hint ? ". " : "",
+                 err.hint);
     }
 }
 

@@ -67,7 +67,7 @@ void report_to_hook(const run_label *run, const run_ending *ending)
     identity_putf(&who, "QSHM_EXIT_CODE=%d", ending->exit_code);
     identity_putf(&who, "QSHM_MESSAGE=%s", ending->message);
     int input = with_output(memfd_create("output", MFD_CLOEXEC), run);
-    launch_plan plan = {.argv = hook_argv, .who = &who, .input = input, .output = STDERR_FILENO};
+    launch_plan plan = {.argv = hook_argv, .who = &who, .input = input, .output = -1};
     if (ending->outcome == QSHM_OUTCOME_CRASHED)
         launch_detached(&plan); /* recovery is waiting for our caller */
     else
