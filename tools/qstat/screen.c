@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define SCALE_WIDTH 7
+#define SCALE_WIDTH 8
 
 static bool unicode;
 
@@ -114,7 +114,7 @@ static double round_up(double value)
     return power * (value <= power ? 1 : value <= 2 * power ? 2 : value <= 5 * power ? 5 : 10);
 }
 
-void screen_plot(pane b, const double *values, size_t count, tone t, const char *unit)
+void screen_plot(pane b, const double *values, size_t count, tone t, short_text (*label)(int64_t))
 {
     static const char *const eighths[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     if (b.width <= SCALE_WIDTH)
@@ -124,15 +124,8 @@ void screen_plot(pane b, const double *values, size_t count, tone t, const char 
     for (size_t i = first; i < count; i++)
         top = fmax(top, values[i]);
     top = round_up(top);
-    char label[32];
-    double divisor = top >= 1e6 ? 1e6 : top >= 1e3 ? 1e3 : 1;
-    snprintf(label, sizeof label, "%g%s%s", top / divisor,
-             top >= 1e6   ? "M"
-             : top >= 1e3 ? "k"
-                          : "",
-             unit);
     draw(b, 0, b.height - 1, TONE_PLAIN, "0");
-    draw(b, 0, 0, TONE_PLAIN, label);
+    draw(b, 0, 0, TONE_PLAIN, label((int64_t)top).text);
     for (size_t i = first; i < count; i++) {
         int left = (int)ceil(values[i] / top * b.height * 8);
         for (int y = b.height - 1; left > 0; y--, left -= 8)

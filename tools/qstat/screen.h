@@ -2,6 +2,7 @@
 #ifndef QSTAT_SCREEN_H
 #define QSTAT_SCREEN_H
 
+#include "cli/text.h"
 #include "table.h"
 
 typedef struct pane {
@@ -21,8 +22,8 @@ int screen_text(pane b, int x, int y, tone t, const char *text);
 /* A rule with a title, across the top of the pane. Returns what is left below. */
 pane screen_title(pane b, const char *title);
 void screen_table(pane b, const table *t);
-/* A bar for each value, the last on the right, under a scale labelled with `unit`. */
-void screen_plot(pane b, const double *values, size_t count, tone t, const char *unit);
+/* A bar for each value, the last on the right, on a scale whose top `label` names. */
+void screen_plot(pane b, const double *values, size_t count, tone t, short_text (*label)(int64_t));
 
 typedef enum glyph { GLYPH_RULE, GLYPH_TRACK, GLYPH_FIRE } glyph;
 void screen_glyph(pane b, int x, int y, tone t, glyph g);

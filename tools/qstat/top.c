@@ -10,6 +10,7 @@
 #include "screen.h"
 #include "summary.h"
 
+#include <math.h>
 #include <string.h>
 
 #define SAMPLES_MAX 512
@@ -64,14 +65,24 @@ static pane half(pane b, bool right)
     return (pane){right ? b.x + b.width - width : b.x, b.y, width, b.height};
 }
 
+static short_text rate_text(int64_t rate)
+{
+    short_text result;
+    int power = rate >= 1000000 ? 2 : rate >= 1000;
+    snprintf(result.text, sizeof result.text, "%g%s/s", (double)rate / pow(1000, power),
+             (const char *[]){"", "k", "M"}[power]);
+    return result;
+}
+
 static void draw_plots(const top *t, pane b)
 {
     char title[64];
     snprintf(title, sizeof title, "Fire rate: %.1f/s", t->samples ? t->rates[t->samples - 1] : 0);
-    screen_plot(screen_title(half(b, false), title), t->rates, t->samples, TONE_GOOD, "/s");
+    screen_plot(screen_title(half(b, false), title), t->rates, t->samples, TONE_GOOD, rate_text);
     snprintf(title, sizeof title, "Mean lateness: %.1f ms",
              t->samples ? t->lateness_ms[t->samples - 1] : 0);
-    screen_plot(screen_title(half(b, true), title), t->lateness_ms, t->samples, TONE_WARN, "ms");
+    screen_plot(screen_title(half(b, true), title), t->lateness_ms, t->samples, TONE_WARN,
+                text_rough_duration);
 }
 
 /* Marks the columns of `track` in which the trigger fires. */
