@@ -76,6 +76,7 @@ def test_the_difference_is_shown_and_only_prune_removes(apply, qctl, qstat):
     ("  every: 1s\nquues: []", ["line 6", '"queues"?']),
     ("  every: 1s\n  input: caf\udce9 x", ["line 6", "UTF-8"]),
     pytest.param("  data: " + "[" * 100000, ["line 5", "deep"], id="deep"),
+    pytest.param("  data: {a: [" + "0," * 600000, ["line 5", "too long"], id="long"),
     pytest.param("  data:\n   a0: &a0 [x]" + "".join(
         f"\n   a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]" for i in range(25)), ["aliases"], id="bomb"),
 ])

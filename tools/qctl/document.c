@@ -14,6 +14,7 @@
 #define EXPANSION_MAX 64          /* aliases may add this many times the file's length, */
 #define EXPANSION_FREE (4U << 20) /* and this much in any file */
 #define NODE_WEIGHT 8
+#define LIST_WEIGHT_MAX (4U << 20) /* far more than any definition can hold */
 
 typedef struct anchor {
     const node *value;
@@ -200,6 +201,19 @@ static void read_map(reader *in, node *map, int depth)
     merge(map, merges);
 }
 
+/* A list takes far more memory than its text, so one that is too long is not read to its end. */
+static void read_list(reader *in, node *list, int depth)
+{
+    bool unbounded = depth == 3 && list->key && same_name(list->key, "triggers");
+    size_t most = unbounded ? SIZE_MAX : in->weight + LIST_WEIGHT_MAX;
+    for (advance(in); in->event.type != YAML_SEQUENCE_END_EVENT;) {
+        node_append(list, compose(in, list->key, depth + 1));
+        if (in->weight > most)
+            node_die(list, "the list is too long: data may have %s\nShorten it.",
+                     text_size(QSHM_DATA_MAX).text);
+    }
+}
+
 static node *compose(reader *in, const char *key, int depth)
 {
     node *value = node_alloc(sizeof *value);
@@ -226,8 +240,7 @@ static node *compose(reader *in, const char *key, int depth)
         read_map(in, value, depth);
     } else {
         value->kind = NODE_LIST;
-        for (advance(in); event->type != YAML_SEQUENCE_END_EVENT;)
-            node_append(value, compose(in, key, depth + 1));
+        read_list(in, value, depth);
     }
     if (name)
         keep_anchor(in, name, (anchor){value, in->weight - weight_before, in->deepest - depth});
