@@ -14,14 +14,15 @@
 /* A compaction rewrites the snapshot, so it waits for a debt in proportion to that. */
 #define IDLE_DEBT (512 << 10)
 #define URGENT_DEBT (2 << 20)
-#define RETRY_AFTER_MS 2000
+#define PAUSE_MIN_MS 2000 /* after one that failed */
+#define PAUSE_PER_MS_WASTED 20
 
 enum journal_need journal_need(const struct journal *journal)
 {
     const struct journal_shared *shared = journal->shared;
     uint64_t debt = shared->debt, snapshot_bytes = shared->snapshot_bytes;
     if (debt < IDLE_DEBT + snapshot_bytes / 2 || mutex_holder(&shared->compact_lock) ||
-        journal_is_recent(shared->compaction_failed_ms, RETRY_AFTER_MS))
+        journal_is_recent(shared->compaction_failed_ms, shared->compaction_pause_ms))
         return JOURNAL_LEAN;
     return debt < URGENT_DEBT + snapshot_bytes ? JOURNAL_COMPACT_IF_IDLE : JOURNAL_COMPACT_NOW;
 }
@@ -75,18 +76,22 @@ static qshm_status ignore(void *context, const struct change *change, qshm_error
     return QSHM_OK;
 }
 
-/* Starts a new journal, and tells its generation and the debt of those before it. */
-static qshm_status seal_flushed(struct journal *journal, uint64_t *generation, uint64_t *debt,
+/* Starts a new journal, and tells its generation. A retry makes do with what the last attempt
+ * sealed, or a compaction that keeps failing would fill the disk with journals. */
+static qshm_status seal_flushed(struct journal *journal, bool all, uint64_t *generation,
                                 qshm_error *err)
 {
     struct journal_shared *shared = journal->shared;
     TRY(mutex_lock(&shared->flush_lock, journal->options.timeout_ms, "the journal's flush lock",
                    err));
     qshm_status status = QSHM_OK;
-    if (!active_rotate(journal, 0))
-        status = fail_errno(err, "could not write %s/" NEW_JOURNAL_NAME, journal->options.dir);
+    if (all || !shared->sealed_debt) {
+        if (active_rotate(journal, 0))
+            shared->sealed_debt = shared->debt;
+        else
+            status = fail_errno(err, "could not write %s/" NEW_JOURNAL_NAME, journal->options.dir);
+    }
     *generation = journal_tail(shared).generation;
-    *debt = shared->debt;
     journal_unlock_flushing(shared);
     return status;
 }
@@ -109,10 +114,11 @@ static qshm_status replace_snapshot(struct journal *journal, const struct filese
     return QSHM_OK;
 }
 
-static qshm_status compact_locked(struct journal *journal, int64_t now_ms, qshm_error *err)
+static qshm_status compact_locked(struct journal *journal, int64_t now_ms, bool all,
+                                  qshm_error *err)
 {
-    uint64_t generation, debt;
-    TRY(seal_flushed(journal, &generation, &debt, err));
+    uint64_t generation;
+    TRY(seal_flushed(journal, all, &generation, err));
     struct fileset set;
     qshm_status status = open_own(journal, &set, err);
     if (status == QSHM_OK)
@@ -120,7 +126,7 @@ static qshm_status compact_locked(struct journal *journal, int64_t now_ms, qshm_
     fileset_close(&set);
     TRY(status);
     TRY(fileset_remove_sealed(&journal->options, generation, err));
-    journal->shared->debt -= debt;
+    journal->shared->debt -= atomic_exchange(&journal->shared->sealed_debt, 0);
     return QSHM_OK;
 }
 
@@ -132,8 +138,11 @@ qshm_status journal_compact(struct journal *journal, int64_t now_ms, bool wait, 
                        err));
     else if (!mutex_try(&shared->compact_lock))
         return QSHM_OK;
-    qshm_status status = compact_locked(journal, now_ms, err);
-    shared->compaction_failed_ms = status == QSHM_OK ? 0 : clock_ms(CLOCK_MONOTONIC);
+    int64_t started_ms = clock_ms(CLOCK_MONOTONIC);
+    qshm_status status = compact_locked(journal, now_ms, wait, err);
+    int64_t ended_ms = clock_ms(CLOCK_MONOTONIC);
+    shared->compaction_pause_ms = PAUSE_MIN_MS + PAUSE_PER_MS_WASTED * (ended_ms - started_ms);
+    shared->compaction_failed_ms = status == QSHM_OK ? 0 : ended_ms;
     mutex_unlock(&shared->compact_lock);
     return status;
 }

@@ -2,8 +2,8 @@
  * Invariant: a frame leaves the ring only once a flush that covers it has succeeded.
  * After a failure: the kernel may have dropped the pages, so that file is never flushed again. The
  * frames go to a new one, whose header cuts off whatever the old one holds of them. */
-#include "base/inline.h"
 #include "base/error.h"
+#include "base/inline.h"
 #include "base/killpoint.h"
 #include "journal/active.h"
 #include "journal/format.h"

@@ -82,9 +82,9 @@ static qshm_status open_files(struct salvage *salvage, qshm_error *err)
 static void tell_lost(const struct salvage *salvage, const struct reader *file, size_t offset,
                       uint64_t count)
 {
-    tell(salvage, "%s/%s: %llu %s lost at offset %zu", file->dir, file->name,
-         (unsigned long long)count,
-         file->header.kind == FILE_SNAPSHOT ? "bytes of records are" : "changes are", offset);
+    tell(salvage, "%s/%s: %llu %s%s lost at offset %zu", file->dir, file->name,
+         (unsigned long long)count, file->header.kind == FILE_SNAPSHOT ? "byte" : "change",
+         count == 1 ? "" : "s", offset);
 }
 
 /* Whether the frame is one that we have not had; a sealed file may repeat some. */

@@ -37,10 +37,11 @@ struct journal_shared {
     uint8_t filter[JOURNAL_FILTER_BYTES]; /* has at least the keys logged in the active file */
 
     struct mutex compact_lock;
-    _Atomic int64_t compaction_failed_ms;
+    _Atomic int64_t compaction_failed_ms, compaction_pause_ms;
     /* Estimates, which only decide when to compact. */
     _Atomic uint64_t snapshot_bytes;
     _Atomic uint64_t debt; /* bytes in journals, and those of the snapshot that they delete */
+    _Atomic uint64_t sealed_debt; /* the part that an unfinished compaction has sealed */
     _Atomic uint32_t record_bytes[JOURNAL_TABLES]; /* the mean, in each table */
 
     uint8_t ring[JOURNAL_RING_BYTES];

@@ -134,6 +134,7 @@ TEST(a_stopped_flusher_is_named_and_its_death_frees_the_followers)
     rig.journal->options.timeout_ms = 50;
     ck_assert_rig(&rig, rig_flush(&rig, &rig.err), QSHM_EDOUBT);
     then_error_names(flusher);
+    ck_assert_int_eq(journal_holder(rig.journal), flusher);
     ck_assert_rig(&rig, journal_compact(rig.journal, 1, true, &rig.err), QSHM_ETIMEOUT);
     then_error_names(flusher);
     kill(flusher, SIGKILL);

@@ -333,7 +333,7 @@ TEST(verify_and_backup_notice_that_flushed_frames_are_gone)
     rig_close(&rig);
 }
 
-TEST(compaction_does_not_launder_damage)
+TEST(a_compaction_that_meets_damage_neither_hides_it_nor_piles_up_files)
 {
     given_three_files();
     ck_assert_rig(&rig, rig_load(&rig), QSHM_OK);
@@ -343,7 +343,13 @@ TEST(compaction_does_not_launder_damage)
     ck_assert_int_ne(journal_need(rig.journal), JOURNAL_LEAN);
     ck_assert_rig(&rig, journal_compact(rig.journal, 1, true, &rig.err), QSHM_ECORRUPT);
     ck_assert_int_ne(rig.memory->compaction_failed_ms, 0);
+    size_t bytes = dir_bytes(rig.dir);
+    for (int retry = 0; retry < 3; retry++)
+        ck_assert_rig(&rig, journal_compact(rig.journal, 1, false, &rig.err), QSHM_ECORRUPT);
+    ck_assert_uint_eq(dir_bytes(rig.dir), bytes);
     file_flip(rig.dir, "snapshot", 100);
+    ck_assert_rig(&rig, journal_compact(rig.journal, 1, false, &rig.err), QSHM_OK);
+    ck_assert_int_eq(journal_need(rig.journal), JOURNAL_LEAN);
     ck_assert_uint_eq(rig_steps_on_disk(rig.dir), STEPS + 8000);
     rig_close(&rig);
 }
