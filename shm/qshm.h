@@ -474,7 +474,8 @@ qshm_status qshm_recover(qshm_store *store, qshm_error *err);
 
 /* ---- Looking -------------------------------------------------------------------------------
  * None of these takes the store's lock. Each record is consistent; a listing is not one instant.
- * It has every record that is there throughout, once, in no set order unless one is named. */
+ * It has every record that is there throughout, once, in no set order unless one is named. A
+ * trigger that is replaced or changed meanwhile is a new record. */
 
 typedef enum qshm_state {
     QSHM_WAITING = 1,
@@ -594,7 +595,7 @@ typedef struct qshm_filter {
     uint64_t after;    /* events: those after this sequence number (all that are kept) */
     int64_t since_ms;  /* runs: those that had not ended before this */
     /* Triggers: in order of time, at most this many, and only the earliest of each job that is not
-     * paused. Its cost does not depend on the size of the store. */
+     * paused. Its cost does not depend on the number of triggers. */
     uint32_t soonest;
     bool extra_fires; /* triggers: also pending retries, recoveries and manual fires */
     bool running;     /* runs: only those going on */

@@ -291,33 +291,39 @@ OUT_OF_LINE const struct due_entry *due_far_ahead(const struct due *due,
     return &leaf->entries[at];
 }
 
-static size_t peek_below(const struct due *due, uint32_t slot, unsigned above,
-                         struct due_entry *entries, size_t max)
+struct peek {
+    const struct due *due;
+    uint64_t until;
+    struct due_entry *entries;
+    size_t count, max;
+};
+
+static void peek_below(struct peek *peek, uint32_t slot, unsigned above)
 {
-    if (!slot || slot > due->capacity)
-        return 0;
-    struct due_node node = due->nodes[slot];
-    __atomic_signal_fence(__ATOMIC_ACQUIRE); /* check and use the same copy */
-    size_t count = 0;
-    if (node.level >= above || node.end > DUE_FANOUT)
-        return 0;
-    for (unsigned at = node.first; at < node.end && count < max; at++) {
-        if (!node.level) {
-            entries[count++] = node.entries[at];
-            continue;
-        }
-        size_t found =
-            peek_below(due, node.entries[at].link, node.level, entries + count, max - count);
-        if (!found && at > node.first) /* the tree has moved on, or is damaged */
-            break;
-        count += found;
+    if (!slot || slot > peek->due->capacity)
+        return;
+    const volatile struct due_node *node = &peek->due->nodes[slot];
+    unsigned level = node->level, first = node->first, end = node->end;
+    for (unsigned at = first;
+         level < above && at < end && at < DUE_FANOUT && peek->count < peek->max; at++) {
+        struct due_entry entry = node->entries[at];
+        size_t before = peek->count;
+        if (level)
+            peek_below(peek, entry.link, level);
+        else if (entry.when < peek->until)
+            peek->entries[peek->count++] = entry;
+        /* The first child may just have been used up. After that: too late, or damaged. */
+        if (peek->count == before && (at > first || !level))
+            return;
     }
-    return count;
 }
 
-size_t due_peek(const struct due *due, uint32_t root, struct due_entry *entries, size_t max)
+size_t due_peek(const struct due *due, uint32_t root, uint64_t until, struct due_entry *entries,
+                size_t max)
 {
-    return peek_below(due, root, DUE_DEPTH_MAX, entries, max);
+    struct peek peek = {due, until, entries, 0, max};
+    peek_below(&peek, root, DUE_DEPTH_MAX);
+    return peek.count;
 }
 
 struct tree_check {

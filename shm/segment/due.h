@@ -77,8 +77,10 @@ void due_insert(struct undo *undo, const struct due *due, const struct due_tree 
 void due_remove(struct undo *undo, const struct due *due, const struct due_tree *tree,
                 const struct due_entry *entry);
 
-/* Without the lock: copies about the first `max` entries, as hints. Returns how many. */
-size_t due_peek(const struct due *due, uint32_t root, struct due_entry *entries, size_t max);
+/* Without the lock: copies about the first `max` entries before `until`, as hints. Returns how
+ * many. */
+size_t due_peek(const struct due *due, uint32_t root, uint64_t until, struct due_entry *entries,
+                size_t max);
 
 /* Tells whether a leaf's entry is right; only then is it given to the tie-breaker. */
 typedef bool due_entry_fn(void *context, const struct due_entry *entry);

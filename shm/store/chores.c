@@ -34,6 +34,7 @@ OUT_OF_LINE qshm_status chores_do(qshm_store *store, int64_t now_ms, qshm_error 
         __atomic_store_n(&header->zones_checked_ms, now_ms, __ATOMIC_RELAXED);
         follow_zone_files(store);
     }
+    store_flush(store, NULL); /* what a process committed just before it died */
     store_compact_if_due(store, JOURNAL_COMPACT_NOW);
     return QSHM_OK;
 }

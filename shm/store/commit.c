@@ -34,11 +34,9 @@ static qshm_status prune(struct commit *commit, enum tag tag, enum action action
     qshm_batch *batch = commit->batch;
     char text[KEY_ROOM];
     struct request request = {action, .key = text};
-    EACH_RECORD (slot, &commit->store->arenas[tag]) {
-        msgpack_zone_clear(commit->zone);
-        qshm_bytes key = {
-            text, read_key_if_from(commit->store, tag, slot, batch->source, text, commit->zone)};
-        if (!key.length || batch_find(batch, change_subject(&request), key))
+    struct declared declared = {commit->store, tag, batch->source, commit->zone, 0, 0, 0};
+    for (qshm_bytes key = {text, 0}; (key.length = read_next_declared(&declared, text));) {
+        if (batch_find(batch, change_subject(&request), key))
             continue;
         if (!census_reserve(&commit->pruned, 1))
             return fail_memory(err);
@@ -260,6 +258,7 @@ static qshm_status make(struct commit *commit, unsigned flags, qshm_error *err)
     }
     TRY(bulk_lock(store, err));
     qshm_status status = bulk_end(store, make_in_bulk(commit, dry_run, err), err);
+    store_compact_if_due(store, JOURNAL_COMPACT_NOW); /* before a worker is held up by that */
     bulk_unlock(store);
     return status;
 }

@@ -39,6 +39,9 @@ static qshm_status make(qshm_store *store, struct request *requests, size_t coun
     qshm_status status = changes_make_at_once(store, changes, count, false, err);
     if (status == QSHM_NONE)
         return make_as_batch(store, requests, err);
+    if (status == QSHM_EFULL && (requests->job || requests->trigger))
+        error_prefix(err, "could not store \"%s\"",
+                     requests->job ? requests->job->key : requests->trigger->key);
     if (status == QSHM_OK)
         store_compact_if_due(store, JOURNAL_COMPACT_NOW);
     return status;

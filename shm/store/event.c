@@ -66,7 +66,9 @@ bool event_is_sound(const qshm_event *event)
     return qshm_word(QSHM_WORDS_EVENT, (int)event->kind) &&
            qshm_word(QSHM_WORDS_SUBJECT, (int)event->subject) &&
            qshm_word(QSHM_WORDS_OUTCOME, (int)event->outcome) &&
-           qshm_word(QSHM_WORDS_CAUSE, (int)event->cause);
+           qshm_word(QSHM_WORDS_CAUSE, (int)event->cause) &&
+           (uint64_t)event->time_ms <= TIME_MAX_MS && (uint64_t)event->started_ms <= TIME_MAX_MS &&
+           (uint64_t)event->scheduled_ms <= TIME_MAX_MS;
 }
 
 bool event_unpack(const struct event *event, size_t length, uint64_t sequence, qshm_event *unpacked)

@@ -106,6 +106,7 @@ void fire_start(struct txn *txn, struct run_handle *handle)
     handle->trigger_data =
         blob_read(blobs, trigger->data, handle->trigger_data_room, QSHM_DATA_MAX);
     run_start(txn, handle->record, &handle->keys, &handle->run);
+    txn->worker_left = handle->worker->seat->idle;
     watch_leave(txn, handle->worker->slot);
 }
 

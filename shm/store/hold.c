@@ -111,7 +111,7 @@ qshm_status hold_begin_at(qshm_store *store, struct txn *txn, enum hold_kind kin
                  : kind == HOLD_WORK ? FLUSH_IF_IT_WROTE
                                      : FLUSH_LATER;
     txn->now_ms = now_ms;
-    txn->disk_failing = false;
+    txn->disk_failing = txn->worker_left = false;
     txn->steps = txn->deferred_count = txn->stirred_count = txn->search_count = 0;
     TRY(lock(store, &txn->now_ms, err));
     if (store->journal)
@@ -228,6 +228,10 @@ qshm_status store_flush(qshm_store *store, qshm_error *err)
 
 void store_compact_if_due(qshm_store *store, enum journal_need need)
 {
-    if (store->journal && journal_need(store->journal) >= need)
+    if (!store->journal || journal_need(store->journal) < need)
+        return;
+    /* Whoever is making a large change compacts at its end, and has no fires to be late for. */
+    int32_t large_change = mutex_holder(&store->header->bulk_lock);
+    if (!large_change || large_change == process_id)
         journal_compact(store->journal, store_now(store), false, NULL);
 }

@@ -45,6 +45,7 @@ enum job_flag {
     JOB_RECOVERS = 16,
     JOB_INDEXED = 32, /* `head` is in its queue's due index */
     JOB_BEREFT = 64,  /* has lost its last trigger, and goes after its last extra fire */
+    JOB_DECLARED = 128,
     JOB_OPTIONS = JOB_DURABLE | JOB_ALLOWS_OVERLAP | JOB_PERSISTS_DATA | JOB_RECOVERS
 };
 

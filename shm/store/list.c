@@ -191,7 +191,7 @@ static qshm_status list_soonest(qshm_cursor *cursor, qshm_error *err)
     size_t max = (cursor->filter.soonest < SOONEST_MAX ? cursor->filter.soonest : SOONEST_MAX) +
                  DUE_FANOUT,
            count = 0;
-    struct due_entry *entries = malloc((2 * max + store->run_capacity) * sizeof *entries);
+    struct due_entry *entries = malloc((3 * max + store->run_capacity) * sizeof *entries);
     struct census seen = {0};
     cursor->numbers = malloc(max * sizeof *cursor->numbers);
     cursor->next = next_of_soonest;
@@ -199,10 +199,14 @@ static qshm_status list_soonest(qshm_cursor *cursor, qshm_error *err)
         free(entries);
         return fail_memory(err);
     }
+    uint64_t too_late = UINT64_MAX;
     EACH_RECORD (queue, &store->arenas[TAG_QUEUE]) {
-        count += due_peek(&store->due, queue_at(store, queue)->due.root, entries + count, max);
-        if (count > max)
+        count +=
+            due_peek(&store->due, queue_at(store, queue)->due.root, too_late, entries + count, max);
+        if (count >= 2 * max) {
             count = keep_soonest(entries, count, max);
+            too_late = entries[max - 1].when;
+        }
     }
     for (uint32_t slot = 1; slot <= store->run_capacity; slot++) {
         entries[count] = entry_of_run(store, slot);

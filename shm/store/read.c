@@ -297,7 +297,7 @@ qshm_status read_queue(struct reading *reading, uint32_t slot, qshm_error *err)
     qshm_queue_info *info = read_named(reading, TAG_QUEUE, slot, &queue.record, sizeof *info);
     if (!info)
         return fail_memory(err);
-    due_peek(&reading->store->due, queue.due.root, &first, 1);
+    due_peek(&reading->store->due, queue.due.root, UINT64_MAX, &first, 1);
     *info = (qshm_queue_info){(const char *)(info + 1),
                               sane_time(entry_due_ms(&first)),
                               queue.jobs,
@@ -407,34 +407,58 @@ qshm_status read_run(struct reading *reading, uint32_t slot, qshm_error *err)
     return QSHM_OK;
 }
 
-size_t read_key_if_from(const qshm_store *store, enum tag tag, uint32_t slot, const char *source,
-                        char *key, msgpack_zone *zone)
+union declarable {
+    struct trigger trigger;
+    struct job job;
+    struct named_calendar calendar;
+    struct record record;
+};
+
+static uint32_t blob_with_source(enum tag tag, const union declarable *record)
 {
-    const struct arena *arena = &store->arenas[tag];
-    struct reading reading = {store, zone, {0}};
-    union {
-        struct trigger trigger;
-        struct job job;
-        struct named_calendar calendar;
-        struct record record;
-    } copy = {0};
+    if (tag == TAG_JOB)
+        return record->job.flags & JOB_DECLARED ? record->job.terms : 0;
+    if (tag == TAG_CALENDAR)
+        return record->calendar.source;
+    return record->trigger.flags & TRIGGER_DECLARED ? record->trigger.plan : 0;
+}
+
+static size_t key_if_declared(struct declared *declared, const void *at, char *key)
+{
+    const qshm_store *store = declared->store;
+    enum tag tag = declared->tag;
+    struct reading reading = {store, declared->zone, {0}};
+    union declarable copy = {0};
     struct view view;
     size_t length = 0;
-    bool failed = false;
-    READ_CONSISTENTLY(view, store, arena_at(arena, slot))
+    bool failed = false, is_ours = false;
+    declared->blob_drops = __atomic_load_n(&store->blobs.state->drops, __ATOMIC_ACQUIRE);
+    READ_CONSISTENTLY(view, store, at)
     {
-        msgpack_zone_clear(zone);
-        view_copy(&view, &copy, arena_at(arena, slot), arena->record_size);
-        bool is_declared =
-            copy.trigger.flags & TRIGGER_DECLARED && copy.trigger.flags & TRIGGER_LIVE;
-        qshm_bytes found =
-            tag == TAG_CALENDAR ? copy_blob(&reading, copy.calendar.source, &failed)
-            : tag == TAG_JOB    ? source_at_end(copy_blob(&reading, copy.job.terms, &failed))
-            : is_declared       ? source_at_end(copy_blob(&reading, copy.trigger.plan, &failed))
-                                : (qshm_bytes){0};
-        length = !bytes_equal(found, bytes_of(source)) ? 0
-                 : tag == TAG_CALENDAR                 ? name_of(store, &copy.record, key)
-                                                       : key_of(store, &view, &copy.record, key);
+        msgpack_zone_clear(declared->zone);
+        view_copy(&view, &copy, at, store->arenas[tag].record_size);
+        qshm_bytes found = copy_blob(&reading, blob_with_source(tag, &copy), &failed);
+        is_ours = bytes_equal(tag == TAG_CALENDAR ? found : source_at_end(found),
+                              bytes_of(declared->source));
+        length = tag == TAG_CALENDAR ? name_of(store, &copy.record, key)
+                                     : key_of(store, &view, &copy.record, key);
+    }
+    declared->foreign_blob = is_ours ? 0 : blob_with_source(tag, &copy);
+    return is_ours && (tag != TAG_TRIGGER || copy.trigger.flags & TRIGGER_LIVE) ? length : 0;
+}
+
+size_t read_next_declared(struct declared *declared, char *key)
+{
+    const struct arena *arena = &declared->store->arenas[declared->tag];
+    size_t length = 0;
+    while (!length && declared->slot < arena_high(arena)) {
+        /* A glance rules out most records, unless they are being changed. */
+        const void *at = arena_at(arena, ++declared->slot);
+        uint32_t blob = blob_with_source(declared->tag, at);
+        bool is_foreign = !blob || (blob == declared->foreign_blob &&
+                                    declared->blob_drops == declared->store->blobs.state->drops);
+        if (!is_foreign || *(const uint32_t *)at & 1)
+            length = key_if_declared(declared, at, key);
     }
     return length;
 }

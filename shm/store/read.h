@@ -17,8 +17,18 @@ read_fn read_job, read_trigger, read_calendar, read_group, read_queue, read_work
 /* A run that is going on. */
 read_fn read_run;
 
-/* Writes the key of a job, trigger or calendar that `source` declared, and returns its length. */
-size_t read_key_if_from(const qshm_store *store, enum tag tag, uint32_t slot, const char *source,
-                        char *key, msgpack_zone *zone);
+/* Goes through the jobs, triggers or calendars that one source has declared. */
+struct declared {
+    const qshm_store *store;
+    enum tag tag;
+    const char *source;
+    msgpack_zone *zone;
+    uint32_t slot;
+    uint32_t foreign_blob; /* the last found to have another source, */
+    uint64_t blob_drops;   /* which holds while this does */
+};
+
+/* Writes the next key, and returns its length; 0 at the end. */
+size_t read_next_declared(struct declared *declared, char *key);
 
 #endif

@@ -31,6 +31,7 @@ struct txn {
     enum hold_kind kind;
     enum flush flush; /* what its end waits for */
     bool disk_failing;
+    bool worker_left; /* an idle worker has started a run */
     uint32_t steps, deferred_count, stirred_count, search_count;
     struct {
         uint32_t slot;

@@ -55,6 +55,8 @@ OUT_OF_LINE int64_t watch_rest(struct txn *txn, uint16_t slot)
             duty->cover = slot;
         if (duty->watcher != slot && duty->cover != slot)
             continue;
+        if (!duty->cover && store->header->sleepers > 1)
+            txn_stir(txn, *queue);
         int64_t wake_ms = next_look_ms(txn, *queue) + (duty->cover == slot ? COVER_MS : 0);
         if (wake_ms < seat->wake_ms)
             seat->wake_ms = wake_ms;
@@ -117,7 +119,8 @@ OUT_OF_LINE void watch_staff(struct txn *txn, struct calls *calls)
         struct duty *duty = duty_of(txn, *queue);
         if (!duty->watcher)
             duty->watcher = find_resting(txn, *queue, 0);
-        if (duty->watcher && !duty->cover)
+        /* One who has just left is likely to be back soon; if not, the watcher will see to it. */
+        if (duty->watcher && !duty->cover && !txn->worker_left)
             duty->cover = find_resting(txn, *queue, duty->watcher);
         /* Clocks that are read a moment apart are no reason to wake anyone. */
         int64_t needed_ms = next_look_ms(txn, *queue);
