@@ -13,7 +13,7 @@ from typing import Any, Callable, TypeVar, overload
 
 from . import _definitions, _gunicorn, _native, _records, _service
 from ._connection import Connection, Options, log
-from ._definitions import Definition, Entry, Policy
+from ._definitions import Definition, Entry, Policy, Schedule
 from ._errors import ExistsError, InvalidError, NotFoundError
 from ._handlers import Function, Handlers
 from ._records import Job, RunRecord, Trigger
@@ -21,6 +21,12 @@ from ._values import Data, Duration, Time, Zone, duration_ms, integer, optional_
 
 F = TypeVar("F", bound=Function)
 MAX_THREADS = 64
+
+
+def _check(schedule: Schedule) -> None:
+    """Raises if the schedule is not valid, and logs if it is seldom meant."""
+    if warning := _native.schedule_warning(schedule):
+        log.warning("%s", warning)
 
 
 class _Adder(abc.ABC):
@@ -71,6 +77,8 @@ class _Adder(abc.ABC):
             cron=cron, every=every, at=at, delay=delay, tz=tz, until=until, count=count,
             misfire=misfire, jitter=jitter, priority=priority,
         )
+        if cron is not None:
+            _check(schedule)
         description = optional_text("description", description)
         self._put(((text("key", key), name, description, pack(data), policy), schedule))
 
@@ -201,8 +209,7 @@ class Store(_Adder):
                 jitter=jitter, priority=priority, after=after, after_on=after_on,
                 calendar=calendar, misfire_threshold=misfire_threshold,
             )
-            if warning := _native.schedule_warning(schedule):
-                log.warning("%s", warning)
+            _check(schedule)
 
         def decorate(function: F) -> F:
             handler = self._handlers.choose_name(function, key) if name is None else name

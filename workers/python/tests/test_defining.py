@@ -183,7 +183,8 @@ def test_a_bad_schedule_is_refused_at_its_decorator_and_an_odd_one_is_pointed_ou
     with pytest.raises(qshm.InvalidError, match="tz"):
         jobs.job(tz="UTC")
     jobs.job(cron="*/45 * * * *")
-    assert "45" in caplog.text
+    jobs.add("hourly", "somewhere", cron="*/60 * * * *")
+    assert "45" in caplog.messages[0] and "60" in caplog.messages[1]
 
 
 def test_one_name_never_stands_for_two_functions(jobs):
