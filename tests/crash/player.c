@@ -331,6 +331,9 @@ void player_apply(const struct op *op, struct view *view)
     } else {
         view->answer[0] = perform(op, view->answer);
     }
+    /* Neither promises that the disk has what it did. A call that changes nothing sees to that. */
+    if (op->fatal_point || op->kind == OP_ACQUIRE)
+        GIVES(QSHM_ENOTFOUND, qshm_remove_job(the.store, "absent", &the.err));
     look(view);
 }
 

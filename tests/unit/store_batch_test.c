@@ -329,6 +329,77 @@ MEMORY_TEST(other_groups_fire_in_the_middle_of_a_long_pause)
     when_killed(child);
 }
 
+static int runs_in_between;
+
+static void work_in_between(void *context, uint64_t done, uint64_t total)
+{
+    (void)context;
+    ck_assert_uint_le(done, total);
+    for (int i = 0; i < 150; i++) {
+        const qshm_run *run = when_claimed_by(the.worker);
+        if (run)
+            COMPLETE(run, .outcome = runs_in_between++ % 7 ? QSHM_OUTCOME_OK : QSHM_OUTCOME_FAILED);
+    }
+}
+
+/* The one-shots run, and so remove themselves and their jobs, right where the sweep stands. */
+MEMORY_TEST(a_sweep_misses_nothing_while_triggers_vanish_under_it)
+{
+    qshm_status (*const pauses[])(qshm_store *, qshm_match, const char *, qshm_error *) = {
+        qshm_pause_trigger_groups, qshm_pause_job_groups};
+    for (int i = 0; i < 2; i++) {
+        given_room();
+        qshm_batch *batch = given_batch(NULL);
+        for (int job = 0; job < MANY; job++)
+            OK(qshm_batch_add(batch, JOB(given_text("g/%04d", job), .retries = 1),
+                              ONCE(NULL, job % 3 ? 0 : 60), &the.err));
+        OK(when_committed(batch, 0));
+        qshm_options options = given_options(QSHM_OPEN_EXISTING);
+        options.progress = work_in_between;
+        qshm_store *sweeper;
+        OK(qshm_open(the.dir, &options, &sweeper, &the.err));
+        runs_in_between = 0;
+        OK(pauses[i](sweeper, QSHM_EQUALS, "g", &the.err));
+        qshm_close(sweeper);
+        ck_assert_int_gt(runs_in_between, 0);
+        FOR_EACH (item, QSHM_JOBS, NULL)
+            ck_assert(item.job->triggers || item.job->failures);
+        when_clock_is(1000);
+        THEN_RUNS("");
+        then_check_passes();
+    }
+}
+
+STORE_TEST(hundreds_of_pending_retries_are_cancelled)
+{
+    ADD(JOB("g/j", .retries = 1), TRIGGER(NULL, .start_ms = 1, .interval_ms = 1, .count = 500,
+                                          .misfire = QSHM_MISFIRE_IGNORE));
+    for (const qshm_run *run = when_claimed(); run;)
+        qshm_complete_and_claim(&run, RESULT(.outcome = QSHM_OUTCOME_FAILED), 0, &the.err);
+    ck_assert_int_eq(seen_count(QSHM_TRIGGERS, FILTER(.extra_fires = true)), 500);
+    OK(qshm_cancel(the.store, "g/j", 0, NULL, &the.err));
+    ck_assert(!seen_job_exists("g/j"));
+}
+
+STORE_TEST(a_large_batch_is_held_to_the_room_for_data_and_for_followers)
+{
+    given_store(OPTIONS(.jobs = 200, .data_bytes = 64 << 10));
+    qshm_batch *batch = given_batch(NULL);
+    for (int i = 0; i < 100; i++)
+        OK(qshm_batch_add(
+            batch, JOB(given_text("g/%d", i), .durable = true, .data = given_data(1000, (char)i)),
+            NULL, &the.err));
+    GIVES(QSHM_EFULL, when_committed(batch, 0));
+
+    batch = given_jobs(NULL, 0, 1, 10);
+    for (int i = 0; i <= QSHM_FOLLOWERS_MAX; i++)
+        OK(qshm_batch_add(batch, JOB(given_text("h/%d", i)), TRIGGER(NULL, .after = "g/0"),
+                          &the.err));
+    GIVES(QSHM_EFULL, when_committed(batch, 0));
+    GIVES(QSHM_EINVAL, when_committed(given_jobs(NULL, 0, 1, 10), QSHM_PRUNE));
+    ck_assert_uint_eq(seen_info().jobs.used, 0);
+}
+
 static void add_own_group(void)
 {
     char group[16];

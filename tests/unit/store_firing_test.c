@@ -96,7 +96,12 @@ STORE_TEST(a_calendar_that_comes_to_exclude_for_ever_stops_only_its_trigger)
     then_check_passes();
     the.now_ms = T0 + 36500 * DAY;
     THEN_RUNS("g/other@3153600000");
-    ck_assert_str_ne(seen_state("g/j"), "waiting");
+    THEN_STATE("g/j", "error");
+    OK(qshm_reset_job(the.store, "g/j", &the.err));
+    THEN_STATE("g/j", "error");
+    OK(qshm_add_calendar(the.store, WINDOW("c", 900, 999), QSHM_REPLACE, &the.err));
+    OK(qshm_reset_job(the.store, "g/j", &the.err));
+    THEN_STATE("g/j", "waiting");
 }
 
 STORE_TEST(a_long_search_goes_on_in_later_holds_and_finds_the_fire)
@@ -113,6 +118,19 @@ STORE_TEST(a_long_search_goes_on_in_later_holds_and_finds_the_fire)
     THEN_RUNS("");
     when_clock_is(2 * 86400);
     THEN_RUNS("g/j@172800");
+}
+
+STORE_TEST(a_long_search_that_finds_nothing_leaves_the_trigger_to_its_last_run)
+{
+    OK(qshm_add_calendar(the.store, CRON_CALENDAR("2/2 * * * * ?"), 0, &the.err));
+    ADD(JOB("g/j"), EVERY(NULL, 60, .calendar = "c", .end_ms = T0 + 30 * DAY));
+    OK(qshm_add_calendar(the.store, CRON_CALENDAR("0/2 * * * * ?"), QSHM_REPLACE, &the.err));
+    when_clock_is(60);
+    const qshm_run *run = when_claimed();
+    ck_assert_int_eq(run->next_ms, 0);
+    THEN_STATE("g/j", "complete");
+    COMPLETE(run);
+    ck_assert(!seen_job_exists("g/j"));
 }
 
 STORE_TEST(jitter_longer_than_the_threshold_is_no_misfire)
@@ -221,6 +239,38 @@ STORE_TEST(a_job_paused_during_its_run_is_not_retried_until_it_is_resumed)
     THEN_RUNS("");
     OK(qshm_resume_job(the.store, "g/j", &the.err));
     THEN_RUNS("g/j@600:retry#2");
+}
+
+STORE_TEST(a_retrys_instruction_reaches_its_trigger_but_a_manual_fires_does_not)
+{
+    ADD(JOB("g/j", .retries = 1), EVERY(NULL, 60));
+    RUN_NOW("g/j");
+    COMPLETE(when_claimed(), .instruction = QSHM_THEN_ERROR_TRIGGER);
+    THEN_STATE("g/j", "waiting");
+    when_clock_is(60);
+    FAIL(when_claimed());
+    when_clock_is(61);
+    COMPLETE(when_claimed(), .instruction = QSHM_THEN_ERROR_TRIGGER);
+    THEN_STATE("g/j", "error");
+}
+
+static void claim_and_remove_the_trigger(void)
+{
+    when_claimed();
+    OK(qshm_remove_trigger(the.store, "g/j", &the.err));
+}
+
+STORE_TEST(a_run_whose_trigger_was_removed_is_recovered_with_its_data)
+{
+    ADD(JOB("g/j", .recover = true, .durable = true), ONCE(NULL, 0, .data = DATA("k", "t")));
+    pid_t child = when_child_works(claim_and_remove_the_trigger);
+    when_closed();
+    when_killed(child);
+    if (the.durability == QSHM_SYNC)
+        when_segment_is_removed();
+    when_opened();
+    OK(qshm_recover(the.store, &the.err));
+    THEN_DATA(when_claimed()->data, DATA("k", "t"));
 }
 
 MEMORY_TEST(the_backoff_stays_at_its_cap_however_many_retries_there_are)

@@ -67,6 +67,10 @@ MEMORY_TEST(malformed_jobs_are_refused)
     JOB_REFUSED(JOB("g/j", .env = STRINGS("NO_VALUE")));
     JOB_REFUSED(JOB("g/j", .queue = letters(QSHM_NAME_MAX + 1)));
     JOB_REFUSED(JOB("g/j", .description = letters(QSHM_TEXT_MAX + 1)));
+    static const char *arguments[QSHM_STRINGS_MAX + 2];
+    for (int i = 0; i <= QSHM_STRINGS_MAX; i++)
+        arguments[i] = "a";
+    JOB_REFUSED(SIZED(qshm_job, .key = "g/j", .argv = arguments));
     JOB_REFUSED(JOB("g/j", .timeout_ms = -1));
     JOB_REFUSED(JOB("g/j", .retries = -1));
     JOB_REFUSED(JOB("g/j", .retry_delay_ms = -1));
@@ -104,6 +108,13 @@ MEMORY_TEST(malformed_triggers_and_calendars_are_refused)
     REFUSED(qshm_pause_job_groups(the.store, 99, "g", &the.err));
     REFUSED(qshm_pause_job_groups(the.store, QSHM_EQUALS, NULL, &the.err));
     REFUSED(qshm_limit_queue(the.store, "", 1, &the.err));
+    REFUSED(qshm_add_calendar(the.store, NULL, 0, &the.err));
+    REFUSED(qshm_replace_trigger(the.store, "g/t", NULL, &the.err));
+    REFUSED(qshm_get_info(the.store, &(qshm_info){0}, &the.err));
+    GIVES(QSHM_EMISUSE, qshm_complete(NULL, NULL, &the.err));
+    qshm_store *store;
+    REFUSED(qshm_open(given_text("%s/other", test_dir()), OPTIONS(.workers = UINT32_MAX), &store,
+                      &the.err));
     qshm_cursor *cursor;
     REFUSED(qshm_list(the.store, 99, NULL, &cursor, &the.err));
     then_nothing_was_stored();
@@ -232,6 +243,7 @@ MEMORY_TEST(workers_fill_their_arena_and_each_can_still_start_a_run)
         TRIGGER(NULL, .start_ms = 1, .interval_ms = 1, .misfire = QSHM_MISFIRE_IGNORE));
     const qshm_run *run;
     UNTIL_FULL(i, qshm_claim(the.worker, 0, &run, &the.err));
+    GIVES(QSHM_EFULL, qshm_acquire(the.worker, T0, 0, &run, 1, &(size_t){0}, &the.err));
     qshm_worker *workers[4];
     UNTIL_FULL(i, qshm_worker_open(the.store, STRINGS("q"), workers + i, &the.err));
     THEN_FULL(workers);

@@ -87,6 +87,20 @@ MEMORY_TEST(the_default_directory_comes_from_the_environment)
     ck_assert_str_eq(dir, geteuid() ? "/state/qshm" : "/var/lib/qshm");
 }
 
+STORE_TEST(a_salvage_of_a_sound_store_changes_nothing_and_replaces_lost_settings)
+{
+    given_some_of_everything();
+    for (int round = 0; round < 2; round++) {
+        when_closed();
+        if (round)
+            ck_assert_int_eq(truncate(given_text("%s/settings", the.dir), 3), 0);
+        OK(qshm_salvage(the.dir, NULL, NULL, &the.err));
+        when_opened();
+        ck_assert_int_eq(seen_info().durability, the.durability);
+        then_it_is_all_there(the.store, "salvaged");
+    }
+}
+
 STORE_TEST(a_store_outlives_its_processes)
 {
     given_some_of_everything();
