@@ -57,6 +57,8 @@ class Runner:
         self._forked_by: int | None = None
         # Under gevent or eventlet, "threads" take turns in one real thread and must not block it.
         self._green = not inspect.isbuiltin(select.select)
+
+    def start(self) -> None:
         threading.Thread(target=self._watch, name="qshm-watch", daemon=True).start()
 
     def handlers_changed(self) -> None:

@@ -67,6 +67,7 @@ class Service:
             awaiter = Awaiter(plan.loop)
             self.runner = Runner(self._connection, self._handlers, awaiter, plan.max_threads)
             _running.add(self)
+            self.runner.start()  # last: a handler may fork at once, and its child must find it
 
     def become_master(self) -> None:
         """A master would never notice a retired segment, and so must not stay attached."""
@@ -75,10 +76,10 @@ class Service:
 
     def _halt(self) -> None:
         with self._lock:
-            runner, self.runner = self.runner, None
-            if runner is not None:
-                runner.halt()
-                self._halted.append(runner)
+            if self.runner is not None:
+                self.runner.halt()
+                self._halted.append(self.runner)
+                self.runner = None
 
     def halt(self) -> None:
         self.plan = None
@@ -100,7 +101,7 @@ class Service:
         return True
 
     def _runners(self) -> list[Runner]:
-        return [runner for runner in (*self._halted, self.runner) if runner is not None]
+        return [runner for runner in (self.runner, *self._halted) if runner is not None]
 
     def after_fork(self, is_worker: bool) -> None:
         for runner in self._runners():

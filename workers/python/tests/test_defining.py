@@ -68,7 +68,7 @@ def test_durations(jobs, every):
     ({"priority": 2**40}, ValueError, "priority"),
     ({"description": "a\0b"}, ValueError, "NUL"),
     ({"data": [1]}, TypeError, "data must be a dict"),
-    ({"data": {"a": {1, 2}}}, ValueError, "set"),
+    ({"data": {"a": {1, 2}}}, ValueError, "MessagePack"),
     ({"data": {"a": {(1, 2): 3}}}, ValueError, "MessagePack"),
     ({"data": {"a": 2**70}}, ValueError, "MessagePack"),
     ({"data": {"a": datetime(2090, 1, 1)}}, ValueError, "aware"),

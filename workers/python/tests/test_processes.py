@@ -102,6 +102,11 @@ def test_the_child_of_a_handler_does_not_end_its_run(write, run_python):
             print(os.waitstatus_to_exitcode(os.wait()[1]), next(store.runs()).outcome)
             done.set()
 
+        def dawdle(frame, event, argument):  # so that the fork comes before start() has returned
+            if event == "return" and frame.f_code is threading.Thread.start.__code__:
+                done.wait(10)
+
+        sys.setprofile(dawdle)
         store.start()
         done.wait()
         store.stop()
