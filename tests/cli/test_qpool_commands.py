@@ -40,7 +40,8 @@ def test_a_command_inherits_no_signal_state_input_or_descriptor(site):
     with open(__file__) as stray:
         site.pool(preexec_fn=spoil, pass_fds=[stray.fileno()], stdin=stray)
     site.ended("signals"), site.ended("files")
-    assert site.output("signals").split()[1::2] == ["0" * 16] * 2
+    libcs_own = 3 << 31  # signals 32 and 33, which sigaction refuses to touch
+    assert [int(mask, 16) & ~libcs_own for mask in site.output("signals").split()[1::2]] == [0, 0]
     assert site.output("files").split() == ["0", "1", "2", "57"]
 
 
@@ -123,7 +124,8 @@ def test_the_hook_hears_of_failures_timeouts_and_crashes(site):
     site.add("fine", "true")
     site.add("$(false)", "echo why; exit 4")
     site.add("slow", "sleep 600", "--timeout", "50ms")
-    site.add("cut", "echo last words; sleep 0.1; kill -KILL $PPID; sleep 600")
+    site.add("cut", "echo last words; until grep -qs last $QSHM_STORE/logs/*.log; do :; done;"
+             "kill -KILL $PPID; sleep 600")
     site.pool("--on-failure", 'echo "$QSHM_JOB $QSHM_OUTCOME $QSHM_EXIT_CODE $(cat)" >>heard',
               cwd=site.dir)
     assert sorted(site.lines("heard", 3)) == [

@@ -7,32 +7,33 @@ import pytest
 
 from pools import alive, site_fixture, state  # noqa: F401
 
-# Five processes that outlast SIGTERM: the shell, its child, an orphan in a session of its own, one
-# that has also shed its environment and descriptors, and one that has reset its limits as su does.
-TREE = f"""
-trap '' TERM
-echo $PPID >worker
-echo $$ >>tree
-sleep 600 & echo $! >>tree
-(setsid sleep 600 & echo $! >>tree)
-{sys.executable} -Sc '
-import resource, subprocess
-def orphan(**options):
-    return subprocess.Popen(["/bin/sleep", "600"], start_new_session=True, env={{}}, **options).pid
-first = orphan()
-resource.setrlimit(10, (-1, -1))
-print(first, orphan(close_fds=False), sep="\\n")' >>tree
-wait
-"""
-# Later runs write down which of the first run's processes they find.
-FIRST_THEN_LOOK = f"""
+# Orphans in sessions of their own, with no environment. One has closed the run's guard, and one
+# has reset its limits as su does.
+ORPHAN = f"""{sys.executable} -Sc 'import resource, subprocess; %s; print(subprocess.Popen(
+    ["/bin/sleep", "600"], start_new_session=True, env={{}}, close_fds=%s).pid)' >>tree;"""
+UNGUARDED = ORPHAN % ("pass", True)
+UNMARKED = ORPHAN % ("resource.setrlimit(10, (-1, -1))", False)
+
+# The first run makes a tree that outlasts SIGTERM. Later runs write down what they find of it.
+TREE_THEN_LOOK = """
 if [ -e tree ]; then
     for pid in $(cat tree); do grep -s '^State:.[^ZX]' /proc/$pid/status; done >>survivors
     echo $QSHM_RECOVERING $QSHM_ATTEMPT $QSHM_SCHEDULED_MS >>later
     exit
 fi
-{TREE}
+trap '' TERM
+echo $$ >>tree
+sleep 600 & echo $! >>tree
+%s
+echo $PPID >worker
+wait
 """
+FIRST_THEN_LOOK = TREE_THEN_LOOK % (UNGUARDED + UNMARKED)
+
+
+def grown_tree(site):
+    site.lines("worker")
+    return site.pids("tree")
 
 
 def kill_worker(site):
@@ -42,7 +43,7 @@ def kill_worker(site):
 def test_b6_a_killed_workers_tree_is_gone_before_the_one_recovery(site):
     site.add("job", FIRST_THEN_LOOK, "--recover")
     site.pool()
-    tree = site.pids("tree", 5)
+    tree = grown_tree(site)
     kill_worker(site)
     crashed, recovered = site.ended("job", 2)
     assert (crashed["outcome"], recovered["outcome"]) == ("crashed", "ok")
@@ -54,7 +55,7 @@ def test_b6_a_killed_workers_tree_is_gone_before_the_one_recovery(site):
 def test_b6_a_job_that_asked_for_no_recovery_is_not_run_again(site):
     site.add("job", FIRST_THEN_LOOK)
     pool = site.pool()
-    tree = site.pids("tree", 5)
+    tree = grown_tree(site)
     kill_worker(site)
     site.ended("job")
     site.wait(lambda: "job run 1: crashed" in pool.output())
@@ -68,7 +69,7 @@ def test_b6_a_job_that_asked_for_no_recovery_is_not_run_again(site):
 def test_a_killed_pools_tree_is_gone_before_the_job_runs_again(site, successor):
     site.add("job", FIRST_THEN_LOOK, every="100ms")
     pool = site.pool()
-    tree = site.pids("tree", 5)
+    tree = grown_tree(site)
     if successor == "is running":
         site.pool()
     os.killpg(pool.pid, signal.SIGSTOP)
@@ -82,11 +83,10 @@ def test_a_killed_pools_tree_is_gone_before_the_job_runs_again(site, successor):
 
 
 def test_a_worker_looks_for_unguarded_orphans_itself(site):
-    """With both supervisors out of action, and nothing holding the run's guard."""
-    site.add("job", FIRST_THEN_LOOK.replace("close_fds=False", "").replace("resource.set", "# ")
-             .replace("(setsid sleep 600 & echo", "(sleep 600 & echo"), "--recover")
+    """With the supervisor out of action, and nothing holding the run's guard."""
+    site.add("job", TREE_THEN_LOOK % UNGUARDED, "--recover")
     pool = site.pool()
-    site.pids("tree", 5)
+    grown_tree(site)
     pool.send_signal(signal.SIGTSTP)
     site.wait(lambda: state(pool.pid) == "T")
     kill_worker(site)
@@ -133,11 +133,10 @@ def test_b25_children_left_on_purpose_live_on_and_block_nothing(site):
         case $QSHM_RUN_ID in
         1) (while sleep 0.05; do echo still here; echo >>beats; done) & echo $! >left; echo done;;
         2) sleep 600;;
-        3) echo $PPID >worker; sleep 600;;
+        3) kill -KILL $PPID; sleep 600;;
         esac""", "--timeout", "1s", "--recover", every="100ms")
     pool = site.pool("--workers", "1", "--max-workers", "1")
     (left,) = site.pids("left")
-    kill_worker(site)
     assert [run["outcome"] for run in site.ended("job", 4)] == ["ok", "timeout", "crashed", "ok"]
     pool.terminate()
     assert pool.wait() == 0

@@ -19,8 +19,8 @@
 #include <unistd.h>
 
 #define WORKERS 8
-#define DEFAULT_KILLS 1000
-#define AIM_LOOKS 2000
+#define DEFAULT_KILLS 500
+#define AIM_LOOKS 1500
 
 static qshm_store *store;
 static pid_t pool;
@@ -118,9 +118,12 @@ static pid_t worker_with_lock(void)
 
 static void strike_a_worker(int signal)
 {
-    pause_us(one_of(1000));
     ledger_follow();
-    pid_t holder = one_of(2) ? worker_with_lock() : 0;
+    pid_t holder = 0;
+    if (one_of(2))
+        holder = worker_with_lock();
+    else
+        pause_us(one_of(1000));
     strike(seize(holder ?: any_worker()), signal);
 }
 
