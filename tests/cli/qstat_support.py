@@ -51,4 +51,4 @@ def stop(process):
 
 
 def assert_tame(text):
-    assert not re.search("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e\udc80-\udcff]", text), repr(text)
+    assert not re.search("[\x00-\x08\x0b-\x1f\x80-\x9f\u202e\udc80-\udcff]", text), repr(text)

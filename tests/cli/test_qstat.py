@@ -1,6 +1,9 @@
 """The overview, the listings, the dump and the command line."""
 import datetime
 import json
+import mmap
+import os
+import random
 import re
 import signal
 import subprocess
@@ -10,7 +13,7 @@ import msgpack
 import pytest
 
 from conftest import ROOT
-from qstat_support import HOSTILE, YEARLY, assert_tame, cells, segment_of
+from qstat_support import HOSTILE, YEARLY, assert_tame, cells, segment_of, stop
 
 LISTINGS = ["jobs", "triggers", "workers", "runs", "groups", "calendars", "queues"]
 
@@ -85,6 +88,23 @@ def test_times_are_local_and_relative(qctl, qstat):
     days = (datetime.datetime(2199, 3, 1) - datetime.datetime.now()).days
     assert abs(int(row["LEFT"].split("d")[0]) - days) <= 1
     assert row["LAST"] == "-"
+
+
+def test_schedules_and_calendars_in_a_few_words(qctl, qstat):
+    calendars = {"Sat,Sun; 1 date": "--dates 2030-12-24 --weekly sat,sun",
+                 "22:00-06:00": "--daily 22:00-06:00", "day 1 15": "--monthly 1,15"}
+    for i, options in enumerate(calendars.values()):
+        qctl("calendar", "add", f"c{i}", *options.split())
+    assert [row["EXCLUDES"] for row in cells(qstat("calendars").stdout)] == list(calendars)
+    schedules = {"every 1h30m, 3 times, except c1": "--every 90m --count 3 --calendar c1",
+                 "every 30m 09:00-17:00 Mon-Fri": "--every 30m --between 09:00-17:00 "
+                                                  "--weekdays mon-fri",
+                 "every 1h Wed,Sun Asia/Tokyo": "--every 1h --weekdays sun,wed --tz Asia/Tokyo",
+                 "every 2 months": "--every 2months", "once": "--in 1h", "at boot": "--boot",
+                 "on failure of j0": "--after j0 --on failure"}
+    for i, options in enumerate(schedules.values()):
+        qctl("add", f"j{i}", *options.split(), "--", "true")
+    assert {trigger["schedule"] for trigger in qstat.json("triggers")} == set(schedules)
 
 
 def test_a_table_of_runs_is_cut_and_says_so_but_json_is_whole(qctl, qstat, spawn, wait_until):
@@ -212,3 +232,30 @@ def test_completion_quotes_names_and_runs_none(qctl, env, bin_dir, scratch):
     assert complete("runs", "--outcome", "c") == {"cancelled", "crashed"}
     assert complete("show", "b") == {"backup", r"b\ \$\(touch\ ran\)"}
     assert not (scratch / "ran").exists()
+
+
+def test_a_damaged_segment_gives_an_error_or_an_answer(qctl, qstat, stage):
+    qctl("init", "--jobs", 16, "--workers", 4)
+    stage("calendar", "nights", "* 0-5 * * *")
+    stage("add", "a", "0 12 * * *", "nights")
+    qctl("add", "g/b", "--calendar-interval", "1 day", "--calendar", "nights", "--env", "A=1",
+         "--", "echo", "hi")
+    qctl("run", "a")
+    stage("end", "failed", "set_all_job_triggers_error", "why")
+    qctl("run", "a")
+    stop(stage("hold"))
+    chance = random.Random(int(os.environ.get("QSHM_SEED", 1)))
+    with segment_of(qstat).open("r+b") as file, mmap.mmap(file.fileno(), 0) as segment:
+        words = sorted({found.start() & ~7 for found in re.finditer(b"[^\0]", segment)})
+        for _ in range(300 if "QSHM_LONG" in os.environ else 15):
+            kept = {at: segment[at] for at in
+                    (word + chance.randrange(8) for word in chance.sample(words, 6))}
+            for at in kept:
+                segment[at] = chance.choice([0, 1, 0x7f, 0x80, 0xff, chance.randrange(256)])
+            for command in [[], ["show", "a"], ["show", "g/b"], ["dump"], ["events"]]:
+                done = qstat(*command, status=None)
+                assert done.returncode in (0, 1), done.stderr
+                assert "Sanitizer" not in done.stderr, done.stderr
+                assert_tame(done.stdout + done.stderr)
+            for at, byte in kept.items():
+                segment[at] = byte

@@ -125,8 +125,8 @@ static void describe_trigger(const qshm_trigger_info *info, record *r)
     put_optional(r, "every", t->every);
     put_word(r, "unit", QSHM_WORDS_UNIT, t->unit);
     put_optional(r, "weekdays", t->weekdays);
-    put_optional(r, "from_ms", t->from_ms);
-    put_optional(r, "to_ms", t->to_ms);
+    put_if(r, "from_ms", t->kind == QSHM_DAILY_INTERVAL, t->from_ms);
+    put_if(r, "to_ms", t->kind == QSHM_DAILY_INTERVAL, t->to_ms);
     put_text(r, "after", t->after);
     put_text(r, "after_on", t->after ? qshm_word(QSHM_WORDS_AFTER_ON, (int)t->after_on) : NULL);
     put_number(r, "priority", t->priority);
@@ -163,8 +163,8 @@ static void describe_rule(const qshm_calendar *calendar, record *r)
     put_text(r, "cron", calendar->cron);
     put_json(r, "dates", dates(calendar));
     put_optional(r, "days", calendar->days);
-    put_optional(r, "from_ms", calendar->from_ms);
-    put_optional(r, "to_ms", calendar->to_ms);
+    put_if(r, "from_ms", calendar->kind == QSHM_CALENDAR_DAILY, calendar->from_ms);
+    put_if(r, "to_ms", calendar->kind == QSHM_CALENDAR_DAILY, calendar->to_ms);
     put_flag(r, "invert", calendar->invert);
     put_json(r, "base", calendar->base ? record_json(&base) : NULL);
     record_clear(&base);
@@ -239,11 +239,11 @@ static void describe_run(const qshm_event *run, record *r)
     put_optional(r, "ended_ms", ended ? run->time_ms : 0);
     /* A clock that was set back meanwhile must not give a negative duration. */
     int64_t took_ms = run->time_ms > run->started_ms ? run->time_ms - run->started_ms : 0;
-    (ended ? put_number : put_optional)(r, "duration_ms", ended ? took_ms : 0);
+    put_if(r, "duration_ms", ended, took_ms);
     put_optional(r, "pid", run->pid);
     put_text(r, "cause", started ? qshm_word(QSHM_WORDS_CAUSE, (int)run->cause) : NULL);
     put_optional(r, "attempt", run->attempt);
-    (run->kind == QSHM_EVENT_COMPLETED ? put_number : put_optional)(r, "exit_code", run->exit_code);
+    put_if(r, "exit_code", run->kind == QSHM_EVENT_COMPLETED, run->exit_code);
     put_flag(r, "will_retry", run->will_retry);
     put_optional(r, "ticket", (int64_t)run->ticket);
     put_number(r, "skipped", run->skipped);

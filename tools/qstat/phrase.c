@@ -7,6 +7,8 @@
 #include <string.h>
 #include <time.h>
 
+#define LAST_SECOND_MS 86399000 /* of a day */
+
 static struct tm local(int64_t ms)
 {
     time_t seconds = ms / 1000;
@@ -79,13 +81,19 @@ void phrase_add(char *text, size_t size, const char *format, ...)
 
 static void add_weekdays(char *text, size_t size, uint32_t days)
 {
-    static const char names[7][4] = {"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"};
+    static const char names[7][4] = {"Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"};
+    uint32_t from_monday = days >> 1 | (days & 1) << 6;
     const char *comma = "";
-    for (int day = 1; day <= 7; day++)
-        if (days >> day % 7 & 1) {
-            phrase_add(text, size, "%s%s", comma, names[day % 7]);
-            comma = ",";
-        }
+    for (int first = 0; first < 7; first++) {
+        int length = __builtin_ctz(~((from_monday & 0x7f) >> first));
+        if (!length)
+            continue;
+        phrase_add(text, size, "%s%s", comma, names[first]);
+        if (length > 1)
+            phrase_add(text, size, "%c%s", length > 2 ? '-' : ',', names[first + length - 1]);
+        first += length;
+        comma = ",";
+    }
 }
 
 static void add_hours(char *text, size_t size, int64_t from_ms, int64_t to_ms)
@@ -127,7 +135,7 @@ void phrase_schedule(char *text, size_t size, const qshm_trigger_info *trigger)
         break;
     case QSHM_DAILY_INTERVAL:
         phrase_add(text, size, "every %s", text_duration(t->interval_ms).text);
-        if (t->from_ms || t->to_ms) {
+        if (t->from_ms || t->to_ms < LAST_SECOND_MS) {
             phrase_add(text, size, " ");
             add_hours(text, size, t->from_ms, t->to_ms);
         }
@@ -170,6 +178,10 @@ void phrase_exclusions(char *text, size_t size, const qshm_calendar *calendar)
                 phrase_add(text, size, " %d", day);
         break;
     case QSHM_CALENDAR_DAILY:
+        if (calendar->invert && calendar->from_ms % 1000 == 1) { /* a span across midnight */
+            add_hours(text, size, calendar->to_ms + 1, calendar->from_ms - 1);
+            break;
+        }
         phrase_add(text, size, "%s", calendar->invert ? "all but " : "");
         add_hours(text, size, calendar->from_ms, calendar->to_ms);
         break;

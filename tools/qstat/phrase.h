@@ -23,7 +23,7 @@ long_text phrase_actor(uint32_t uid, int32_t pid);
 /* Adds to the string in `text`, as far as there is room. */
 void phrase_add(char *text, size_t size, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-/* These add too: "every 90s, 3 times"; "Sat Sun"; "sh -c 'exit 1'"; "attempt 2: exit status 1". */
+/* These add too: "every 90s, 3 times"; "Sat,Sun"; "sh -c 'exit 1'"; "attempt 2: exit status 1". */
 void phrase_schedule(char *text, size_t size, const qshm_trigger_info *trigger);
 void phrase_exclusions(char *text, size_t size, const qshm_calendar *calendar);
 void phrase_command(char *text, size_t size, const char *const *argv);

@@ -33,9 +33,14 @@ void put_number(record *r, const char *name, int64_t number)
     append(r, name, FIELD_NUMBER)->number = number;
 }
 
+void put_if(record *r, const char *name, bool applies, int64_t number)
+{
+    append(r, name, applies ? FIELD_NUMBER : FIELD_NULL)->number = applies ? number : 0;
+}
+
 void put_optional(record *r, const char *name, int64_t number)
 {
-    append(r, name, number ? FIELD_NUMBER : FIELD_NULL)->number = number;
+    put_if(r, name, number != 0, number);
 }
 
 void put_flag(record *r, const char *name, bool flag)

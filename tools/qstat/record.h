@@ -42,6 +42,7 @@ void record_clear(record *r);
 /* NULL gives null, as does 0 for put_optional. */
 void put_text(record *r, const char *name, const char *text);
 void put_number(record *r, const char *name, int64_t number);
+void put_if(record *r, const char *name, bool applies, int64_t number);
 void put_optional(record *r, const char *name, int64_t number);
 void put_flag(record *r, const char *name, bool flag);
 void put_words(record *r, const char *name, const char *const *words);
