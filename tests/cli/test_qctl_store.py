@@ -120,6 +120,13 @@ def test_a_backup_goes_through_a_pipe_unless_it_is_cut(qstat, job, env, bin_dir,
     assert not list(store.glob("backup*"))
 
 
+def test_a_backup_replaces_no_file_of_the_store_and_no_pipe(qctl, job, store, scratch):
+    refusal(qctl("backup", "settings", cwd=store, status=1), "in the store")
+    os.mkfifo(scratch / "pipe")
+    refusal(qctl("backup", scratch / "pipe", status=1), "not a regular file")
+    qctl("check")
+
+
 def test_salvage_keeps_what_it_can_of_a_damaged_journal(qctl, qstat, store):
     for key in ("first", "damaged", "third", "last"):
         qctl("add", key, "--at", LATER, "--", "true")

@@ -48,11 +48,16 @@ static void back_up_to_descriptor(void *context)
     close(in);
 }
 
+static const char *folder_of(const char *file)
+{
+    return dirname(node_copy(file, strlen(file)));
+}
+
 static int publish(void *context, int status)
 {
     const transfer *out = context;
     const char *file = out->asked->operands[0];
-    int parent = open(dirname(node_copy(file, strlen(file))), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int parent = open(folder_of(file), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (status == EXIT_SUCCESS &&
         (parent < 0 || fchown(out->fd, out->owner.st_uid, out->owner.st_gid) != 0 ||
          fsync(out->fd) != 0 || rename(out->temporary, file) != 0 || fsync(parent) != 0)) {
@@ -81,7 +86,7 @@ static int back_up_for_owner(const request *asked, const char *file, const struc
 static int backup(const request *asked)
 {
     const char *file = asked->operands[0];
-    struct stat status;
+    struct stat status, store;
     if (strcmp(file, "-") == 0) {
         if (isatty(STDOUT_FILENO))
             cli_misuse("a backup is not for a terminal\nName a file, or pipe it.");
@@ -90,9 +95,15 @@ static int backup(const request *asked)
     }
     if (stat(file, &status) == 0 && !S_ISREG(status.st_mode))
         cli_die("%s is not a regular file\nName one, or - for standard output.", file);
+    bool found = stat(request_dir(asked), &store) == 0;
+    if (found && stat(folder_of(file), &status) == 0 && status.st_dev == store.st_dev &&
+        status.st_ino == store.st_ino)
+        cli_die(
+            "%s is in the store, where it could replace one of its files\nName a file elsewhere.",
+            file);
     int result = EXIT_SUCCESS;
-    if (geteuid() == 0 && stat(request_dir(asked), &status) == 0 && status.st_uid != 0)
-        result = back_up_for_owner(asked, file, &status);
+    if (found && geteuid() == 0 && store.st_uid != 0)
+        result = back_up_for_owner(asked, file, &store);
     else
         back_up(asked, file);
     if (result == EXIT_SUCCESS)
