@@ -29,6 +29,7 @@ static void move_tail(struct journal_shared *shared, const struct journal_tail *
 {
     uint32_t other = ~shared->tail_index & 1;
     shared->tails[other] = *tail;
+    shared->tails[other].seal = journal_seal(shared, tail);
     KILLPOINT();
     shared->tail_index = other;
     KILLPOINT();
@@ -189,7 +190,9 @@ bool active_rotate(struct journal *journal, size_t reserve)
     struct journal_tail tail = journal_tail(shared);
     int dir_fd = journal->options.dir_fd;
     uint64_t sealed = tail.generation++;
-    if (!prepare(dir_fd, shared->salt, (qshm_bytes){shared->filter, sizeof shared->filter}, reserve,
+    errno = EBADMSG;
+    if (!journal_tail_is_sound(shared) ||
+        !prepare(dir_fd, shared->salt, (qshm_bytes){shared->filter, sizeof shared->filter}, reserve,
                  &tail) ||
         !seal(journal, sealed))
         return false;

@@ -46,6 +46,20 @@ int32_t journal_holder(const struct journal *journal)
     return mutex_holder(&journal->shared->flush_lock);
 }
 
+bool journal_is_sound(const struct journal *journal, uint64_t head)
+{
+    const struct journal_shared *shared = journal->shared;
+    bool sound = false;
+    for (int tries = 0; !sound && tries < 4; tries++) /* a flusher may be moving the tail */
+        sound = journal_tail_is_sound(shared) &&
+                shared->durable_sequence <= journal_tail(shared).sequence;
+    return sound && shared->published <= head && head - shared->durable <= JOURNAL_RING_BYTES &&
+           (shared->durable < head || !shared->failure) &&
+           *(const uint8_t *)&shared->must_rotate <= 1 &&
+           *(const uint8_t *)&shared->has_followers <= 1 && mutex_is_sound(&shared->flush_lock) &&
+           mutex_is_sound(&shared->compact_lock);
+}
+
 static qshm_status in_doubt(const struct journal *journal, int cause, qshm_error *err)
 {
     return fail(err, QSHM_EDOUBT,
@@ -118,7 +132,7 @@ static qshm_status write_published(struct journal *journal, qshm_error *err)
     uint64_t length = shared->published - tail.position;
     if (!length)
         return QSHM_OK;
-    if (length > JOURNAL_RING_BYTES)
+    if (length > JOURNAL_RING_BYTES || !journal_tail_is_sound(shared))
         return ring_is_damaged(err);
     if (!journal->staging && !(journal->staging = malloc(JOURNAL_RING_BYTES)))
         return in_doubt(journal, ENOMEM, err);

@@ -72,6 +72,8 @@ void journal_log(struct journal_frame *frame, qshm_bytes key, uint64_t order, in
 uint64_t journal_frame_end(struct journal_frame *frame);
 /* Lets flushers see the frames before `head`, once they are committed. Safe to repeat. */
 void journal_publish(struct journal *journal, uint64_t head);
+/* False if what the journal keeps in shared memory is damaged. A flush checks the frames. */
+bool journal_is_sound(const struct journal *journal, uint64_t head);
 
 /* ---- Flushing: outside that lock ---- */
 

@@ -122,6 +122,7 @@ static qshm_status prepare(const struct journal_options *options, struct fileset
     mutex_init(&shared->flush_lock);
     mutex_init(&shared->compact_lock);
     shared->salt = set->snapshot.header.salt;
+    shared->tails[0].seal = journal_seal(shared, &shared->tails[0]);
     shared->durable_sequence = shared->tails[0].sequence;
     uint64_t live_bytes = set->snapshot.size - set->snapshot.header.log_offset;
     for (unsigned table = 0; table < JOURNAL_TABLES; table++) {

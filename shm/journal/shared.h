@@ -3,6 +3,7 @@
 #ifndef QSHM_JOURNAL_SHARED_H
 #define QSHM_JOURNAL_SHARED_H
 
+#include "base/hash.h"
 #include "base/process.h"
 #include "journal/journal.h"
 #include "segment/mutex.h"
@@ -19,6 +20,7 @@ struct journal_tail {
     uint64_t offset, file_size;
     uint64_t sequence; /* of the next frame */
     uint64_t position; /* in the ring */
+    uint64_t seal;     /* a tail that was damaged in memory would have good frames overwritten */
 };
 
 struct journal_shared {
@@ -65,6 +67,20 @@ struct journal {
 static inline struct journal_tail journal_tail(const struct journal_shared *shared)
 {
     return shared->tails[shared->tail_index & 1];
+}
+
+static inline uint64_t journal_seal(const struct journal_shared *shared,
+                                    const struct journal_tail *tail)
+{
+    return hash_bytes(shared->salt, tail, offsetof(struct journal_tail, seal));
+}
+
+static inline bool journal_tail_is_sound(const struct journal_shared *shared)
+{
+    uint64_t durable = shared->durable;
+    struct journal_tail tail = journal_tail(shared);
+    return tail.seal == journal_seal(shared, &tail) && durable <= tail.position &&
+           tail.position <= shared->published;
 }
 
 static inline void journal_unlock_flushing(struct journal_shared *shared)

@@ -122,7 +122,7 @@ bool mutex_is_sound(const struct mutex *mutex)
     pid_t thread = (pid_t)(word & FUTEX_TID_MASK);
     errno = 0;
     bool gone = thread && getpriority(PRIO_PROCESS, (id_t)thread) == -1 && errno == ESRCH;
-    return !gone || word != lock_word(mutex);
+    return !(word & FUTEX_WAITERS) && (!gone || word != lock_word(mutex)); /* nobody queues */
 }
 
 int32_t mutex_holder(const struct mutex *mutex)

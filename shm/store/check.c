@@ -2,10 +2,12 @@
  * after the first stage that finds a fault. */
 #include "store/check.h"
 
+#include "store/event.h"
 #include "store/hold.h"
 #include "store/key.h"
 #include "store/order.h"
 #include "store/read.h"
+#include "store/zones.h"
 
 #include <stdio.h>
 
@@ -175,6 +177,14 @@ static const char *calendar_fields(struct check *check, uint32_t slot)
     return NULL;
 }
 
+static const char *zone_fields(struct check *check, uint32_t slot)
+{
+    const struct named_zone *zone = zone_at(check->store, slot);
+    REQUIRE(is_flag(&zone->missing) && zone->seal == zone_digest(&zone->zone),
+            "its rules are damaged");
+    return NULL;
+}
+
 static const char *run_fields(struct check *check, uint32_t slot)
 {
     const qshm_store *store = check->store;
@@ -231,6 +241,7 @@ static const char *header_fields(const struct check *check)
                 header->counts.workers_high <= store->settings.workers &&
                 header->totals.events.position % 8 == 0 &&
                 header->totals.events.position <= header->events.touched &&
+                header->events.published <= header->totals.events.sequence &&
                 header->seed == store->blobs.seed,
             "its fields are damaged");
     REQUIRE(header->bulk.phase <= BULK_TIDYING && is_flag(&header->bulk.left_bereft_jobs) &&
@@ -240,6 +251,8 @@ static const char *header_fields(const struct check *check)
                 is_none_or_exists(check, TAG_TRIGGER, walk->trigger),
             "its bulk work makes no sense");
     REQUIRE(mutex_is_sound(&header->bulk_lock), "the lock for large changes is damaged");
+    REQUIRE(!store->journal || journal_is_sound(store->journal, header->totals.journal_head),
+            "the journal has lost its place");
     return NULL;
 }
 
@@ -264,6 +277,7 @@ static void check_fields(struct check *check)
     note(check, "header", 0, header_fields(check));
     check_each(check, TAG_GROUP, group_fields);
     check_each(check, TAG_CALENDAR, calendar_fields);
+    check_each(check, TAG_ZONE, zone_fields);
     check_each(check, TAG_JOB, job_fields);
     check_each(check, TAG_TRIGGER, trigger_fields);
     for (uint32_t slot = 0; slot <= store->run_capacity; slot++)
@@ -461,7 +475,28 @@ static void check_links(struct check *check)
 static const char *reads_well(struct check *check, read_fn *read, uint32_t slot)
 {
     struct reading reading = {check->store, check->zone, {0}};
-    return read(&reading, slot, NULL) == QSHM_ECORRUPT ? "its definition makes no sense" : NULL;
+    qshm_status status = read(&reading, slot, NULL);
+    REQUIRE(status != QSHM_ECORRUPT, "its definition makes no sense");
+    struct calendar compiled;
+    REQUIRE(read != read_calendar || status != QSHM_OK ||
+                (calendar_compile(reading.item.calendar->calendar, &compiled, NULL) == QSHM_OK &&
+                 !memcmp((const char *)&compiled,
+                         (const char *)&check->store->compiled_calendars[slot], sizeof compiled)),
+            "its compiled form does not fit its definition");
+    return NULL;
+}
+
+static void check_events(struct check *check)
+{
+    const struct ring *ring = &check->store->header->events;
+    struct event_copy copy;
+    qshm_event event;
+    uint64_t last = ring_published(ring);
+    for (uint64_t sequence = last; sequence && last - sequence < RING_MESSAGES; sequence--) {
+        size_t length = ring_read(ring, sequence, copy.bytes);
+        if (length && !event_unpack((const struct event *)copy.bytes, length, sequence, &event))
+            note(check, "events", 0, "one makes no sense");
+    }
 }
 
 static void check_definitions(struct check *check)
@@ -484,7 +519,7 @@ static void check_arenas(struct check *check)
 static qshm_status check_locked(struct check *check, qshm_error *err)
 {
     static void (*const stages[])(struct check *) = {check_arenas, check_fields, check_links,
-                                                     check_definitions};
+                                                     check_definitions, check_events};
     qshm_store *store = check->store;
     struct mutex *lock = &store->header->lock;
     if (!note(check, "header", 0, mutex_is_sound(lock) ? NULL : "the store's lock is damaged"))
@@ -500,6 +535,16 @@ static qshm_status check_locked(struct check *check, qshm_error *err)
     }
     mutex_unlock(lock);
     return QSHM_OK;
+}
+
+static qshm_status fail_checked(const qshm_store *store, const char *fault, qshm_error *err)
+{
+    return fail(
+        err, QSHM_ECORRUPT, "the segment of the store in %s is damaged (%s)\n%s", store->dir, fault,
+        store->settings.durability == QSHM_SYNC
+            ? "It is rebuilt from disk when the store is next opened; pools do that by themselves."
+            : "A memory store has no other copy: restore a backup, or \"qctl destroy\" it and "
+              "declare its jobs again.");
 }
 
 qshm_status store_check_segment(qshm_store *store, qshm_note_fn *report, void *context,
@@ -525,21 +570,15 @@ qshm_status store_check_segment(qshm_store *store, qshm_note_fn *report, void *c
     msgpack_zone_free(check.zone);
     for (uint32_t i = 0; report && i < check.faults && i < NOTES_MAX; i++)
         report(context, check.notes[i]);
-    if (status != QSHM_OK || !check.faults)
-        return status;
-    return fail(
-        err, QSHM_ECORRUPT, "the segment of the store in %s is damaged (%s)\n%s", store->dir,
-        check.notes[0],
-        store->settings.durability == QSHM_SYNC
-            ? "It is rebuilt from disk when the store is next opened; pools do that by themselves."
-            : "A memory store has no other copy: restore a backup, or \"qctl destroy\" it and "
-              "declare its jobs again.");
+    return status == QSHM_OK && check.faults ? fail_checked(store, check.notes[0], err) : status;
 }
 
 qshm_status qshm_check(qshm_store *store, qshm_note_fn *report, void *context, qshm_error *err)
 {
     TRY(store_check_writable(store, err));
     qshm_status status = store_check_segment(store, report, context, err);
+    if (status == QSHM_OK && store_flush(store, NULL) == QSHM_ECORRUPT)
+        status = fail_checked(store, "journal: a frame that awaits its flush is broken", err);
     if (status == QSHM_ECORRUPT && store->journal)
         __atomic_store_n(&store->header->mapping.retired, true, __ATOMIC_RELEASE);
     if (status != QSHM_OK || !store->journal)

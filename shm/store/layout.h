@@ -138,6 +138,7 @@ struct named_calendar {
 struct named_zone {
     struct record record;
     uint64_t digest; /* of the rules by which its triggers' next times were found */
+    uint64_t seal;   /* the digest of `zone` as it is, for the checker */
     bool missing;
     struct zone zone;
 };

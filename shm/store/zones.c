@@ -21,6 +21,7 @@ qshm_status zone_put(struct txn *txn, const char *name, const struct zone *rules
     zone->missing = !rules;
     if (rules)
         zone->zone = *rules;
+    zone->seal = zone_digest(&zone->zone);
     *slot = (uint16_t)found;
     return QSHM_OK;
 }
