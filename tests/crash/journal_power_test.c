@@ -150,6 +150,7 @@ TEST_EACH(a_power_cut_while_healing_loses_nothing_acknowledged, first_calls)
     simdisk.fail_from = simdisk.fail_until = simdisk.calls + first_calls[_i];
     simdisk.before_call = cut_power;
     write_group(6);
+    ck_assert(file_exists(dir, "journal.1")); /* the file that failed was given up */
     write_group(2);
     compact_once();
     ck_assert_int_eq(simdisk.failures, 1);
