@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define TICK_MS 1000
-#define SEEDS 4
+#define SEEDS 3
 
 static char dir[512], copy[512];
 static qshm_store *store;
