@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-#define COUNT(array) (sizeof(array) / sizeof *(array))
-
 static json_t *result(json_t *value)
 {
     return json_pack("{so}", "result", value);
@@ -153,7 +151,7 @@ static json_t *acquire(struct trace *trace, const json_t *step)
 {
     const qshm_run *runs[QSHM_ACQUIRE_MAX];
     size_t max = (size_t)number_at(step, "max_count"), count;
-    if (max > COUNT(runs) || trace->acquired_count + max > COUNT(trace->acquired))
+    if (max > QSHM_ACQUIRE_MAX || trace->acquired_count + max > TRACE_RUNS_MAX)
         return complaint("too many acquisitions to replay");
     qshm_status status =
         qshm_acquire(trace->stage.worker, number_at(step, "no_later_than"),
@@ -186,7 +184,7 @@ static json_t *fire_one(struct trace *trace, const char *key)
     qshm_status status = qshm_fire(run, &trace->stage.err);
     if (status != QSHM_OK)
         return status == QSHM_ESTALE ? json_null() : done(trace, status);
-    if (run->id >= COUNT(trace->running))
+    if (run->id >= TRACE_RUNS_MAX)
         return complaint("too many runs to replay");
     trace->running[run->id] = run;
     return json_pack("{sisssosososo}", "run", (int)run->id, "job", run->job->key, "data",
@@ -207,7 +205,7 @@ static json_t *fire(struct trace *trace, const json_t *step)
 static json_t *complete(struct trace *trace, const json_t *step)
 {
     size_t id = (size_t)number_at(step, "run");
-    const qshm_run *run = id < COUNT(trace->running) ? trace->running[id] : NULL;
+    const qshm_run *run = id < TRACE_RUNS_MAX ? trace->running[id] : NULL;
     if (!run)
         return complaint("no such run");
     trace->running[id] = NULL;
@@ -267,7 +265,7 @@ static json_t *outcome_of(struct trace *trace, const json_t *step)
     qshm_error *err = &trace->stage.err;
     if (!handle && strcmp(op, "begin") != 0)
         return complaint("no trace has begun");
-    for (size_t i = 0; i < COUNT(changes); i++) {
+    for (size_t i = 0; i < sizeof changes / sizeof *changes; i++) {
         if (strcmp(op, changes[i].op) != 0)
             continue;
         if (changes[i].replay)

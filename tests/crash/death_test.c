@@ -93,7 +93,7 @@ static long next_point(long point, long total, long budget)
 }
 
 #define FOR_EACH_POINT(point, total, budget)                                                       \
-    for (long point = 0; ((point) = next_point(point, total, budget)) <= (total);)
+    for (long(point) = 0; ((point) = next_point(point, total, budget)) <= (total);)
 
 /* ---- One death ---- */
 

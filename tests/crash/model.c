@@ -3,10 +3,10 @@
 #include <string.h>
 
 #define EACH_SOURCE(each, model)                                                                   \
-    for (struct source *each = (model)->sources; (each) < (model)->sources + SOURCES; (each)++)    \
+    for (struct source * (each) = (model)->sources; (each) < (model)->sources + SOURCES; (each)++) \
         if ((each)->live)
 #define EACH_RUN(run, model)                                                                       \
-    for (struct model_run *run = (model)->runs; (run) < (model)->runs + RUNS; (run)++)             \
+    for (struct model_run * (run) = (model)->runs; (run) < (model)->runs + RUNS; (run)++)          \
         if ((run)->state != IS_FREE)
 
 static unsigned choose(struct model *m, unsigned ways)

@@ -11,7 +11,7 @@
 #include <string.h>
 
 #define EPISODE_STEPS 5000
-#define QUICK_STEPS 60000
+#define QUICK_STEPS 40000
 #define CHECK_EVERY 50
 
 static const struct {

@@ -202,7 +202,7 @@ MEMORY_TEST(a_worker_serves_queues_and_acquires_runs_up_to_the_limits)
 #define UNTIL_FULL(i, call)                                                                        \
     do {                                                                                           \
         qshm_status status = QSHM_OK;                                                              \
-        for (int i = 0; status == QSHM_OK; (i)++)                                                  \
+        for (int(i) = 0; status == QSHM_OK; (i)++)                                                 \
             status = (call);                                                                       \
         GIVES(QSHM_EFULL, status);                                                                 \
     } while (0)
