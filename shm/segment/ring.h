@@ -27,7 +27,7 @@ struct ring_message {
 struct ring {
     uint64_t published; /* the last sequence number that is committed */
     uint64_t touched;   /* no position at or after this has been written */
-    _Alignas(64) uint64_t positions[RING_MESSAGES];
+    uint64_t positions[RING_MESSAGES];
     /* A message that starts near the end runs on past it, so none is ever in two pieces. */
     char bytes[RING_BYTES + sizeof(struct ring_message) + RING_MESSAGE_MAX];
 };

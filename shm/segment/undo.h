@@ -51,7 +51,7 @@ static inline struct undo_entry *undo_entry_at(const struct undo_log *log, uint3
 
 /* For the holder: newest first. */
 #define EACH_UNDO_ENTRY(entry, log)                                                                \
-    for (const struct undo_entry *entry = undo_entry_at(log, (log)->state & ~UNDO_COMMITTED);      \
+    for (const struct undo_entry *(entry) = undo_entry_at(log, (log)->state & ~UNDO_COMMITTED);    \
          (const void *)(entry) != (log); (entry) = undo_entry_at(log, (entry)->previous))
 
 static inline void undo_note(struct undo *undo, const void *at, size_t length, uint16_t tag)

@@ -76,8 +76,10 @@ static IN_ONE_PIECE qshm_status try_once(struct claim *claim, qshm_error *err)
         claim->more = true;
         return end_alone(claim, err);
     }
-    if (status != QSHM_OK && status != QSHM_EDOUBT)
+    if (status != QSHM_OK && status != QSHM_EDOUBT) {
+        claim->started = false; /* rolled back */
         return status;
+    }
     if (claim->ending) {
         handle_lift_guard(claim->handle);
         claim->ending = NULL;
@@ -165,8 +167,10 @@ static qshm_status claim_with(struct run_handle *handle, qshm_result *ending, in
         handle_lift_guard(claim.handle);
         claim.ending = NULL;
     }
-    *run = status == QSHM_OK || claim.ending ? &claim.handle->run : NULL;
-    if (!*run && !(claim.started && status == QSHM_EDOUBT))
+    *run = NULL;
+    if (status == QSHM_OK || claim.ending)
+        *run = &claim.handle->run;
+    else if (!claim.started) /* one that started but is in doubt has been put back */
         handle_give_back(claim.handle);
     return status;
 }

@@ -127,12 +127,13 @@ uint32_t key_look_up(const qshm_store *store, enum tag tag, const struct key *ke
     return group ? index_look_up(&store->arenas[tag], &store->undo, group, key->name) : 0;
 }
 
-qshm_status fail_not_found(const char *what, const struct key *key, qshm_error *err)
+void error_set_not_found(const char *what, const struct key *key, qshm_error *err)
 {
     if (!key->group.length)
-        return fail(err, QSHM_ENOTFOUND, "there is no %s \"%.*s\"\nList them with \"qstat %ss\".",
-                    what, (int)key->name.length, (const char *)key->name.bytes, what);
-    return fail(err, QSHM_ENOTFOUND,
-                "there is no %s \"" KEY_FORMAT "\"\nList them with \"qstat %ss\".", what,
-                KEY_ARGUMENTS(key), what);
+        error_set(err, QSHM_ENOTFOUND, "there is no %s \"%.*s\"\nList them with \"qstat %ss\".",
+                  what, (int)key->name.length, (const char *)key->name.bytes, what);
+    else
+        error_set(err, QSHM_ENOTFOUND,
+                  "there is no %s \"" KEY_FORMAT "\"\nList them with \"qstat %ss\".", what,
+                  KEY_ARGUMENTS(key), what);
 }

@@ -63,6 +63,8 @@ uint32_t key_find(const qshm_store *store, enum tag tag, const struct key *key);
 /* The same without the lock. The caller must see for itself that the slot still has the key. */
 uint32_t key_look_up(const qshm_store *store, enum tag tag, const struct key *key);
 
-qshm_status fail_not_found(const char *what, const struct key *key, qshm_error *err);
+/* A key without a group is a plain name. */
+void error_set_not_found(const char *what, const struct key *key, qshm_error *err);
+#define fail_not_found(what, key, err) (error_set_not_found(what, key, err), QSHM_ENOTFOUND)
 
 #endif

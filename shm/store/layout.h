@@ -233,6 +233,7 @@ struct settings {
     uint64_t history_bytes;
 };
 
+/* NOLINTNEXTLINE(*.Padding): what different processes contend for lies on different cache lines. */
 struct header {
     struct mapping_header mapping;
     struct settings settings;

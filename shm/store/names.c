@@ -2,7 +2,7 @@
 
 #include "store/key.h"
 
-qshm_status fail_full(const qshm_store *store, unsigned tag, qshm_error *err)
+void error_set_full(const qshm_store *store, unsigned tag, qshm_error *err)
 {
     static const char *const nouns[] = {[TAG_JOB] = "job",
                                         [TAG_TRIGGER] = "trigger",
@@ -10,23 +10,24 @@ qshm_status fail_full(const qshm_store *store, unsigned tag, qshm_error *err)
                                         [TAG_QUEUE] = "queue",
                                         [TAG_CALENDAR] = "calendar"};
     const struct settings *settings = &store->settings;
-    if (tag == TAG_BLOB)
-        return fail(err, QSHM_EFULL,
-                    "the store's %llu KiB for commands, data and long names are not enough\n"
-                    "Remove unused jobs, or enlarge the store with \"qctl resize --data SIZE\".",
-                    (unsigned long long)settings->data_bytes >> 10);
-    if (tag == TAG_ZONE)
-        return fail(err, QSHM_EFULL,
-                    "the store has met its limit of %d time zones\n"
-                    "Give zones by their IANA names, of which there are fewer.",
-                    ZONES_MAX);
     uint32_t limit = tag == TAG_JOB       ? settings->jobs
                      : tag == TAG_TRIGGER ? settings->triggers
                                           : store->arenas[tag].capacity;
-    return fail(err, QSHM_EFULL,
-                "the %s arena is full: the store has room for %u %ss\n"
-                "Remove unused %ss, or enlarge the store with \"qctl resize --%ss N\".",
-                nouns[tag], limit, nouns[tag], nouns[tag], nouns[tag]);
+    if (tag == TAG_BLOB)
+        error_set(err, QSHM_EFULL,
+                  "the store's %llu KiB for commands, data and long names are not enough\n"
+                  "Remove unused jobs, or enlarge the store with \"qctl resize --data SIZE\".",
+                  (unsigned long long)settings->data_bytes >> 10);
+    else if (tag == TAG_ZONE)
+        error_set(err, QSHM_EFULL,
+                  "the store has met its limit of %d time zones\n"
+                  "Give zones by their IANA names, of which there are fewer.",
+                  ZONES_MAX);
+    else
+        error_set(err, QSHM_EFULL,
+                  "the %s arena is full: the store has room for %u %ss\n"
+                  "Remove unused %ss, or enlarge the store with \"qctl resize --%ss N\".",
+                  nouns[tag], limit, nouns[tag], nouns[tag], nouns[tag]);
 }
 
 qshm_status bytes_keep(struct txn *txn, qshm_bytes bytes, uint32_t *blob, qshm_error *err)

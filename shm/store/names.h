@@ -6,7 +6,8 @@
 #include "store/txn.h"
 
 /* With TAG_BLOB, it is the data arena that is full. */
-qshm_status fail_full(const qshm_store *store, unsigned tag, qshm_error *err);
+void error_set_full(const qshm_store *store, unsigned tag, qshm_error *err);
+#define fail_full(store, tag, err) (error_set_full(store, tag, err), QSHM_EFULL)
 
 /* These three return QSHM_EFULL. */
 qshm_status bytes_keep(struct txn *txn, qshm_bytes bytes, uint32_t *blob, qshm_error *err);
