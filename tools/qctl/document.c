@@ -190,27 +190,36 @@ static node *compose_pair(reader *in, int depth)
     return value;
 }
 
+/* Lists and maps take far more memory than their text, so one that is too long is not read to its
+ * end. */
+static void check_length(const reader *in, const node *value, int depth, size_t weight_before)
+{
+    bool unbounded = (depth < 3 && value->kind == NODE_MAP) ||
+                     (depth == 3 && value->key && same_name(value->key, "triggers"));
+    if (!unbounded && in->weight - weight_before > LIST_WEIGHT_MAX)
+        node_die(value, "the %s is too long: data may have %s\nShorten it.",
+                 value->kind == NODE_MAP ? "map" : "list", text_size(QSHM_DATA_MAX).text);
+}
+
 static void read_map(reader *in, node *map, int depth)
 {
+    size_t weight_before = in->weight;
     node *merges = node_new(NODE_LIST, NULL, NULL);
     for (advance(in); in->event.type != YAML_MAPPING_END_EVENT;) {
         bool plain = in->event.type == YAML_SCALAR_EVENT && in->event.data.scalar.plain_implicit;
         node *value = compose_pair(in, depth + 1);
         node_append(plain && strcmp(value->key, "<<") == 0 ? merges : map, value);
+        check_length(in, map, depth, weight_before);
     }
     merge(map, merges);
 }
 
-/* A list takes far more memory than its text, so one that is too long is not read to its end. */
 static void read_list(reader *in, node *list, int depth)
 {
-    bool unbounded = depth == 3 && list->key && same_name(list->key, "triggers");
-    size_t most = unbounded ? SIZE_MAX : in->weight + LIST_WEIGHT_MAX;
+    size_t weight_before = in->weight;
     for (advance(in); in->event.type != YAML_SEQUENCE_END_EVENT;) {
         node_append(list, compose(in, list->key, depth + 1));
-        if (in->weight > most)
-            node_die(list, "the list is too long: data may have %s\nShorten it.",
-                     text_size(QSHM_DATA_MAX).text);
+        check_length(in, list, depth, weight_before);
     }
 }
 

@@ -47,6 +47,11 @@ static qshm_status read_whole(int fd, size_t expected, size_t limit, textfile *f
         if (got < 0 && errno != EINTR)
             return cli_fail(err, QSHM_ESYSTEM, "could not read %s: %s", file->name,
                             strerror(errno));
+        /* Text in no encoding has such a run, and a device may give them without end. */
+        if (!expected && got > 0 &&
+            memmem(file->bytes + file->length, (size_t)got, "\0\0\0\0\0\0\0", 8))
+            return cli_fail(err, QSHM_EINVAL, "%s is not text: it has NUL bytes\nName a text file.",
+                            file->name);
         file->length += got > 0 ? (size_t)got : 0;
     }
     return cli_fail(err, QSHM_EINVAL, "%s is larger than the limit of %s\nSplit it.", file->name,
