@@ -75,6 +75,11 @@ static bool is_flag(const bool *flag)
     return *(const uint8_t *)flag <= 1;
 }
 
+static bool is_time(int64_t ms)
+{
+    return ms >= 0 && ms <= TIME_MAX_MS;
+}
+
 /* ---- Stage one: each record by itself ---- */
 
 static const char *job_fields(struct check *check, uint32_t slot)
@@ -132,6 +137,9 @@ static const char *trigger_fields(struct check *check, uint32_t slot)
             "its state does not fit its next time");
     REQUIRE(trigger->progress.next_ms >= 0 && trigger->progress.next_ms <= 2 * TIME_MAX_MS,
             "its next time is out of range");
+    REQUIRE(!extra || (is_time(trigger->extra.scheduled_ms) &&
+                       trigger->extra.cause <= QSHM_CAUSE_RECOVERY),
+            "its fields are damaged");
     REQUIRE(trigger_is_queued(trigger) || (!trigger->left && !trigger->right),
             "it is out of order, but has links");
     REQUIRE(trigger->rank == order_rank_in(store, trigger->record.scope, &trigger->record.name),
@@ -203,6 +211,7 @@ static const char *run_fields(struct check *check, uint32_t slot)
             "it has no worker, or should have none");
     REQUIRE(run->state == RUN_ACQUIRED || run->id <= store->header->totals.last_run,
             "its id has not been given out");
+    REQUIRE(is_time(run->scheduled_ms) && is_time(run->started_ms), "its times are out of range");
     check->queue_uses[run->queue].runs++;
     check->trigger_has_run[run->trigger] = true;
     check->counts.orphans += run->state == RUN_ORPHANED;
@@ -543,8 +552,7 @@ static qshm_status fail_checked(const qshm_store *store, const char *fault, qshm
         err, QSHM_ECORRUPT, "the segment of the store in %s is damaged (%s)\n%s", store->dir, fault,
         store->settings.durability == QSHM_SYNC
             ? "It is rebuilt from disk when the store is next opened; pools do that by themselves."
-            : "A memory store has no other copy: restore a backup, or \"qctl destroy\" it and "
-              "declare its jobs again.");
+            : MEMORY_STORE_IS_LOST);
 }
 
 qshm_status store_check_segment(qshm_store *store, qshm_note_fn *report, void *context,

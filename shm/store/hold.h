@@ -11,6 +11,10 @@ static inline int64_t store_now(const qshm_store *store)
                                 : clock_ms(CLOCK_REALTIME);
 }
 
+#define MEMORY_STORE_IS_LOST                                                                       \
+    "A memory store has no other copy: restore a backup, or \"qctl destroy\" it and declare its "  \
+    "jobs again."
+
 qshm_status fail_retired(const qshm_store *store, qshm_error *err);
 qshm_status fail_damaged(const qshm_store *store, const char *what, qshm_error *err);
 /* For a hold that found `disk_failing`. */

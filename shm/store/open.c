@@ -147,6 +147,8 @@ qshm_status store_open_alone(qshm_store *store, qshm_error *err)
     if (status != QSHM_OK)
         return status;
     status = store_attach_alone(store, err);
+    if (status == QSHM_ECORRUPT && store->settings.durability == QSHM_MEMORY && err)
+        memcpy(err->hint, MEMORY_STORE_IS_LOST, sizeof MEMORY_STORE_IS_LOST);
     /* The files of a durable store are the truth, but a segment is all that the other kind has. */
     bool is_unusable = status == QSHM_ECORRUPT || status == QSHM_EVERSION;
     if (status != QSHM_NONE && !(is_unusable && store->settings.durability == QSHM_SYNC))

@@ -109,9 +109,21 @@ static qshm_status record_crash(qshm_store *store, const struct run *run, qshm_e
     return hold_end(&txn, QSHM_OK, err);
 }
 
+/* A segment that has been wiped looks like one with nothing to do, so its users must be told. */
+static qshm_status check_not_overwritten(qshm_store *store, qshm_error *err)
+{
+    TRY(store_check_writable(store, err));
+    if (mapping_check_layout(&store->mapping, LAYOUT_VERSION, NULL) == QSHM_OK)
+        return QSHM_OK;
+    if (store->journal)
+        __atomic_store_n(&store->header->mapping.retired, true, __ATOMIC_RELEASE);
+    return fail_damaged(store, "it has been overwritten", err);
+}
+
 qshm_status qshm_recover(qshm_store *store, qshm_error *err)
 {
     uint32_t orphans = 0;
+    TRY(check_not_overwritten(store, err));
     for (bool done = false; !done;) {
         struct txn txn;
         TRY(hold_begin(store, &txn, HOLD_WORK, err));

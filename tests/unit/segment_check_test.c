@@ -166,6 +166,7 @@ DAMAGE_TEST(damage_to_runs_and_workers_is_reported)
     struct worker *worker = WRITABLE(worker, &the.store->workers[1]);
     BREAK(run->state = RUN_ORPHANED + 1, "run 1: its fields");
     BREAK(run->job++, "run 1: it refers to a record");
+    BREAK(run->started_ms = -1, "times are out of range");
     BREAK(run->worker = 2, "no worker");
     BREAK(header->totals.last_run = 0, "not been given out");
     BREAK(header->counts.workers_high = 0, "worker 1: its fields");
