@@ -110,7 +110,7 @@ $(BUILD)/examples/%: $(BUILD)/obj/workers/examples/%.o $(STATIC)
 	$(LINK) $^ $(LIB_LIBS) -o $@
 
 python: | $(BUILD)/found/python
-	cd workers/python && $(PYTHON) -B setup.py -q build \
+	cd workers/python && $(PYTHON) setup.py -q build \
 		--build-base $(abspath $(BUILD))/python-obj --build-lib $(abspath $(BUILD))/python
 
 clean:
