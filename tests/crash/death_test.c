@@ -261,6 +261,16 @@ TEST_TIMES(a_call_cut_short_by_a_reboot_is_done_or_undone, DEATH_CALLS)
     kill_at_each_point(_i, QSHM_SYNC, REBOOT, 6);
 }
 
+TEST_TIMES(a_call_that_has_returned_survives_a_reboot, DEATH_CALLS)
+{
+    call = &death_calls[_i];
+    the.durability = QSHM_SYNC;
+    before = reference(JUST_AFTER, REPAIR);
+    after = reference(JUST_AFTER, REBOOT);
+    then_pictures_match(before.settled, after.settled, "after a reboot");
+    when_destroyed();
+}
+
 /* The repairer's death changes nothing either: the outcome is that of an undisturbed repair. */
 static void kill_the_repair_of(long point)
 {

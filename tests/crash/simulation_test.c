@@ -223,7 +223,7 @@ static const char *row_text(const int64_t *row)
 
 static void print_view(const char *title, const struct view *view)
 {
-    printf("%s\n  answer: %s\n", title, row_text(view->answer));
+    printf("%s: %s\n  answer: %s\n", the.occasion, title, row_text(view->answer));
     printf("  totals: %s\n", row_text(view->totals));
     for (int i = 0; i < JOBS; i++)
         printf("  job %d: %s\n", i, row_text(view->jobs[i]));
@@ -265,8 +265,8 @@ static void run_episode(uint64_t seed)
         the.occasion = occasion;
         player_apply(&op, &seen);
         if (!model_agrees(&op, &seen, &expected)) {
-            print_view("The model has (see struct view):", &expected);
-            print_view("The store has:", &seen);
+            print_view("the model has (see struct view):", &expected);
+            print_view("the store has:", &seen);
             ck_abort_msg("%s: the store and the model differ", occasion);
         }
         if (step % CHECK_EVERY == 0)

@@ -232,6 +232,46 @@ MEMORY_TEST(a_descriptor_tells_an_event_loop_when_to_claim)
     then_child_succeeds(child);
 }
 
+/* An idle worker also looks by itself now and then. This shows that it does not have to: it has
+ * been called by the time the call that made work for it returns. */
+#define THEN_CALLED_BY(call)                                                                       \
+    do {                                                                                           \
+        ck_assert_ptr_null(when_claimed_by(idle));                                                 \
+        call;                                                                                      \
+        ck_assert_int_eq(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0), 1);             \
+        COMPLETE(when_claimed_by(idle));                                                           \
+    } while (0)
+
+MEMORY_TEST(whatever_makes_work_calls_an_idle_worker_at_once)
+{
+    qshm_worker *idle = given_worker(the.store, "q");
+    int fd;
+    OK(qshm_worker_fd(idle, &fd, &the.err));
+    THEN_CALLED_BY(ADD(JOB("g/j", .durable = true, .recover = true), ONCE(NULL, 0)));
+    THEN_CALLED_BY(OK(qshm_run_now(the.store, "g/j", NULL, NULL, &the.err)));
+
+    OK(qshm_pause_all(the.store, &the.err));
+    ADD(NULL, ONCE("g/paused", 0, .job = "g/j"));
+    THEN_CALLED_BY(OK(qshm_resume_all(the.store, &the.err)));
+
+    ADD(NULL, ONCE("g/first", 0, .job = "g/j"));
+    ADD(NULL, ONCE("g/second", 0, .job = "g/j"));
+    const qshm_run *run = when_claimed();
+    THEN_CALLED_BY(COMPLETE(run));
+
+    ADD(NULL, ONCE("g/cut", 0, .job = "g/j"));
+    when_claimed();
+    THEN_CALLED_BY(when_worker_dies());
+
+    OK(qshm_limit_queue(the.store, "q", 1, &the.err));
+    given_many("limited", 3, ONCE(NULL, 0));
+    run = when_claimed();
+    THEN_CALLED_BY(COMPLETE(run));
+    run = when_acquired(T0);
+    THEN_CALLED_BY(OK(qshm_release(run, &the.err)));
+    OK(qshm_worker_close(idle, &the.err));
+}
+
 static struct {
     _Atomic int creators;
 } * race;
