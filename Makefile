@@ -70,13 +70,13 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	$(COMPILE) -c $< -o $@
 
 # Both libraries are this one object. It is optimised across files, holds machine code that any
-# compiler can link, and shows no name but the public ones.
+# compiler can link, and shows no name but the public ones and any of the compiler's own.
 MERGE_clang := -fno-sanitize=all
 MERGE_gcc := -flinker-output=nolto-rel -flto-partition=one
 MERGE = $(MERGE_$(if $(findstring clang,$(shell $(CC) --version)),clang,gcc))
 $(BUILD)/obj/libqshm.o: $(LIB_OBJECTS)
 	$(if $(LTO),$(CC) $(CODE_FLAGS) $(CFLAGS) $(LTO) $(MERGE) -nostdlib,$(LD)) -r $^ -o $@
-	$(OBJCOPY) --localize-hidden $@
+	$(OBJCOPY) --wildcard --keep-global-symbol='qshm_*' --keep-global-symbol='__*' $@
 
 $(STATIC): $(BUILD)/obj/libqshm.o
 	@mkdir -p $(@D)
@@ -278,7 +278,7 @@ coverage:
 	@tools/setup sanitize
 	@rm -rf $(COVERAGE)/counts && mkdir -p $(COVERAGE)/counts
 	@+LLVM_PROFILE_FILE=$(COVERAGE)/counts/%c%m.profraw $(call run_suites,BUILD=$(COVERAGE) \
-		CC=clang LTO= OBJCOPY=true CFLAGS='$(COVERAGE_FLAGS)' $(INSTRUMENTED_SUITES))
+		CC=clang LTO= CFLAGS='$(COVERAGE_FLAGS)' $(INSTRUMENTED_SUITES))
 	@tests/support/report-coverage $(COVERAGE) 95
 
 SEED ?= $(shell date +%s)
