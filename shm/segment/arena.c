@@ -69,13 +69,23 @@ void arena_free(struct undo *undo, const struct arena *arena, uint32_t slot)
     state->used--;
 }
 
-static const uint32_t *bucket_for(const struct arena *arena, uint32_t scope, qshm_bytes name)
+/* A bucket has the first slot of its chain, and above that a bit for each key that has been in it
+ * since it was last empty. So looking for a new key seldom has to fetch a record. */
+#define SLOT_MASK ((1u << ARENA_SLOT_BITS) - 1)
+
+struct bucket {
+    const uint32_t *word;
+    uint32_t bit;
+};
+
+static struct bucket bucket_for(const struct arena *arena, uint32_t scope, qshm_bytes name)
 {
     uint64_t hash = hash_bytes(arena->blobs->seed ^ (uint64_t)scope << 32, name.bytes, name.length);
-    return &arena->buckets[hash_to_range(hash, arena->capacity)];
+    return (struct bucket){&arena->buckets[hash_to_range(hash, arena->capacity)],
+                           (SLOT_MASK + 1) << hash_to_range(hash << 32, 32 - ARENA_SLOT_BITS)};
 }
 
-static const uint32_t *bucket_of(const struct arena *arena, const struct record *record)
+static struct bucket bucket_of(const struct arena *arena, const struct record *record)
 {
     char text[NAME_ROOM];
     name_copy(arena->blobs, &record->name, text);
@@ -86,23 +96,23 @@ void index_add(struct undo *undo, const struct arena *arena, uint32_t slot)
 {
     edit_state(undo, arena);
     struct record *record = edit(undo, arena, slot);
-    const uint32_t *bucket = bucket_of(arena, record);
-    record->next = *bucket;
-    undo_set(undo, bucket, slot);
+    struct bucket bucket = bucket_of(arena, record);
+    record->next = *bucket.word & SLOT_MASK;
+    undo_set(undo, bucket.word, (*bucket.word & ~SLOT_MASK) | bucket.bit | slot);
 }
 
 void index_remove(struct undo *undo, const struct arena *arena, uint32_t slot)
 {
     edit_state(undo, arena);
     const struct record *record = arena_at(arena, slot);
-    const uint32_t *link = bucket_of(arena, record);
-    while (*link != slot)
-        link = &arena_at(arena, *link)->next;
-    undo_set(undo, link, record->next);
+    const uint32_t *link = bucket_of(arena, record).word;
+    while ((*link & SLOT_MASK) != slot)
+        link = &arena_at(arena, *link & SLOT_MASK)->next;
+    undo_set(undo, link, record->next ? (*link & ~SLOT_MASK) | record->next : 0);
 }
 
-static bool record_has_key(const struct arena *arena, const struct record *record, uint32_t scope,
-                           qshm_bytes name)
+bool record_has_key(const struct arena *arena, const struct record *record, uint32_t scope,
+                    qshm_bytes name)
 {
     if (record->scope != scope || record->name.length != name.length)
         return false;
@@ -113,8 +123,10 @@ static bool record_has_key(const struct arena *arena, const struct record *recor
 uint32_t index_find(const struct arena *arena, const struct view *view, uint32_t scope,
                     qshm_bytes name)
 {
-    uint32_t slot;
-    view_copy(view, &slot, bucket_for(arena, scope, name), sizeof slot);
+    struct bucket bucket = bucket_for(arena, scope, name);
+    uint32_t word;
+    view_copy(view, &word, bucket.word, sizeof word);
+    uint32_t slot = word & bucket.bit ? word & SLOT_MASK : 0;
     for (uint32_t steps = arena->capacity; slot && slot <= arena->capacity && steps; steps--) {
         const struct record *record = arena_at(arena, slot);
         struct record copy;
@@ -127,6 +139,11 @@ uint32_t index_find(const struct arena *arena, const struct view *view, uint32_t
         slot = record->next;
     }
     return 0;
+}
+
+void index_prefetch(const struct arena *arena, uint32_t scope, qshm_bytes name)
+{
+    __builtin_prefetch(bucket_for(arena, scope, name).word);
 }
 
 uint32_t index_look_up(const struct arena *arena, const struct undo *undo, uint32_t scope,
@@ -176,6 +193,12 @@ static bool is_blank(const struct arena *arena, const struct record *record)
            !memcmp(rest, rest + 1, arena->record_size - offsetof(struct record, serial) - 1);
 }
 
+static bool is_in_bucket(const struct arena *arena, uint32_t slot, const uint32_t *word)
+{
+    struct bucket bucket = bucket_of(arena, arena_at(arena, slot));
+    return bucket.word == word && *word & bucket.bit;
+}
+
 const char *arena_check(const struct arena *arena, uint32_t *indexed)
 {
     const struct arena_state *state = arena->state;
@@ -204,9 +227,9 @@ const char *arena_check(const struct arena *arena, uint32_t *indexed)
     *indexed = 0;
     for (const uint32_t *bucket = arena->buckets; bucket < arena->buckets + arena->capacity;
          bucket++)
-        for (uint32_t slot = *bucket; slot; slot = arena_at(arena, slot)->next)
+        for (uint32_t slot = *bucket & SLOT_MASK; slot; slot = arena_at(arena, slot)->next)
             if (slot > state->high || !arena_at(arena, slot)->serial || ++*indexed > used ||
-                bucket_of(arena, arena_at(arena, slot)) != bucket)
+                !is_in_bucket(arena, slot, bucket))
                 return "the key index is broken";
     return NULL;
 }

@@ -5,6 +5,7 @@
 
 #include "segment/blob.h"
 
+#define ARENA_SLOT_BITS 27
 #define NAME_INLINE 19
 #define ARENA_STATE_TAG 0xffff
 
@@ -92,12 +93,15 @@ void arena_renew(struct undo *undo, const struct arena *arena, uint32_t slot);
 /* Frees a record that is not in the index, and drops its name. */
 void arena_free(struct undo *undo, const struct arena *arena, uint32_t slot);
 
+bool record_has_key(const struct arena *arena, const struct record *record, uint32_t scope,
+                    qshm_bytes name);
 void index_add(struct undo *undo, const struct arena *arena, uint32_t slot);
 void index_remove(struct undo *undo, const struct arena *arena, uint32_t slot);
 /* The slot with this key, or 0. A reader passes a view of the arena's state; the holder, NULL. */
 uint32_t index_find(const struct arena *arena, const struct view *view, uint32_t scope,
                     qshm_bytes name);
-/* The same for a reader, who must then see for itself that the slot still has this key. */
+void index_prefetch(const struct arena *arena, uint32_t scope, qshm_bytes name);
+/* Finds it for a reader, who must then see for itself that the slot still has this key. */
 uint32_t index_look_up(const struct arena *arena, const struct undo *undo, uint32_t scope,
                        qshm_bytes name);
 

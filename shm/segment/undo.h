@@ -54,12 +54,17 @@ static inline struct undo_entry *undo_entry_at(const struct undo_log *log, uint3
     for (const struct undo_entry *(entry) = undo_entry_at(log, (log)->state & ~UNDO_COMMITTED);    \
          (const void *)(entry) != (log); (entry) = undo_entry_at(log, (entry)->previous))
 
+static inline uint32_t undo_after(uint32_t place, size_t length)
+{
+    return place + (uint32_t)(sizeof(struct undo_entry) + ((length + 15) & ~(size_t)15));
+}
+
 static inline void undo_note(struct undo *undo, const void *at, size_t length, uint16_t tag)
 {
     struct undo_log *log = undo->log;
     uint32_t place = undo->end;
     KILLPOINT();
-    undo->end = place + (uint32_t)(sizeof(struct undo_entry) + ((length + 15) & ~(size_t)15));
+    undo->end = undo_after(place, length);
     if (__builtin_expect(undo->end > sizeof *log, 0))
         __builtin_trap(); /* only a damaged segment leads here, and a death is repaired */
     struct undo_entry *entry = undo_entry_at(log, place);

@@ -24,11 +24,12 @@ qshm_status store_bind(qshm_store *store, qshm_error *err)
     store->due.tie = order_tie;
     store->due.context = store;
     store_files(store);
-    if (!store->deferred)
-        store->deferred = malloc(DEFERRED_MAX * sizeof *store->deferred);
-    if (!store->scratch)
-        store->scratch = malloc(sizeof *store->scratch);
-    return store->deferred && store->scratch ? QSHM_OK : fail_memory(err);
+    if (!store->workspace)
+        store->workspace = malloc(sizeof *store->workspace);
+    if (!store->workspace)
+        return fail_memory(err);
+    memset(store->workspace->last_found, 0, sizeof store->workspace->last_found);
+    return QSHM_OK;
 }
 
 qshm_status store_open_journal(qshm_store *store, qshm_error *err)

@@ -77,6 +77,10 @@ qshm_status change_prepare(qshm_store *store, const struct request *request, str
                            msgpack_zone *zone, qshm_error *err)
 {
     TRY(change_draft(request, change, zone, err));
+    if (request->action == DO_PUT_JOB)
+        key_prefetch(store, TAG_JOB, &change->job.key);
+    else if (request->action == DO_PUT_TRIGGER)
+        key_prefetch(store, TAG_TRIGGER, &change->trigger.key);
     if (request->action == DO_PUT_TRIGGER && change->trigger.zone_name)
         TRY(zone_resolve(store, change->trigger.zone_name, &draft_plan(&change->trigger)->zone,
                          err));

@@ -50,9 +50,6 @@ qshm_bytes command_pack(const qshm_job *job, msgpack_zone *zone);
 qshm_bytes plan_pack(const struct plan *plan, const qshm_trigger *trigger, const char *source,
                      msgpack_zone *zone);
 
-/* Room for the pointers of any job's `argv` and `env`. */
-#define JOB_POINTERS (QSHM_STRINGS_MAX + 2)
-
 /* These point into the copied blobs, and return false if those are damaged. They leave alone what
  * the record holds: keys, data, flags, and a trigger's zone and calendar. */
 bool job_unpack(qshm_bytes terms, qshm_bytes command, const char **pointers, size_t pointer_count,

@@ -15,8 +15,8 @@ struct sink {
 
 static qshm_bytes pack(const struct sink *sink, const struct shape *shape, const void *record)
 {
-    struct scratch *scratch = sink->store->scratch;
-    return codec_pack_into(scratch->packed, sizeof scratch->packed, shape, record);
+    struct workspace *workspace = sink->store->workspace;
+    return codec_pack_into(workspace->packed, sizeof workspace->packed, shape, record);
 }
 
 static bool wants(const struct sink *sink, enum table table)
@@ -57,7 +57,7 @@ static void put_named_number(struct sink *sink, enum table table, const struct r
 
 static qshm_bytes read_blob(const struct sink *sink, uint32_t blob, int room)
 {
-    return blob_read(&sink->store->blobs, blob, sink->store->scratch->blobs[room], BLOB_MAX);
+    return blob_read(&sink->store->blobs, blob, sink->store->workspace->blobs[room], BLOB_MAX);
 }
 
 /* Each of these is given a record as it was, which may be all zeros, and as it is. */
@@ -67,7 +67,7 @@ static void emit_job_definition(struct sink *sink, qshm_bytes key, const struct 
     qshm_job job = {.data = read_blob(sink, record->declared_data, 2)};
     struct request request = {.job = &job};
     job_unpack(read_blob(sink, record->terms, 0), read_blob(sink, record->command, 1),
-               sink->store->scratch->pointers, JOB_POINTERS, &job, &request.source);
+               sink->store->workspace->pointers, JOB_POINTERS, &job, &request.source);
     job_set_options(&job, record->flags);
     if (job.handler && job.queue && !strcmp(job.handler, job.queue))
         job.queue = NULL;
@@ -329,8 +329,12 @@ OUT_OF_LINE qshm_status emit_changes(struct txn *txn, qshm_error *err)
         if (entry->tag == TAG_TRIGGER)
             emit_trigger_removal(&sink, (const void *)entry->saved,
                                  (const void *)(undo->base + entry->offset));
-    EACH_UNDO_ENTRY (entry, undo->log)
+    /* Oldest first, so that a rebuild meets records in the order in which they were made. */
+    for (uint32_t place = UNDO_START; place < undo->end;) {
+        const struct undo_entry *entry = undo_entry_at(undo->log, place);
         emit_record(&sink, entry->tag, entry->saved, undo->base + entry->offset);
+        place = undo_after(place, entry->length);
+    }
 
     for (uint64_t at = txn->first_event.position; at < txn->totals->events.position;) {
         const struct ring_message *message = ring_at(&store->header->events, at);

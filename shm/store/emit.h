@@ -5,13 +5,6 @@
 #include "store/definition.h"
 #include "store/txn.h"
 
-/* Room to work in, since nothing is allocated under the lock. */
-struct scratch {
-    _Alignas(8) char blobs[3][BLOB_MAX];
-    const char *pointers[JOB_POINTERS];
-    char packed[3 * BLOB_MAX];
-};
-
 /* Writes one frame for all that the hold has changed. QSHM_EDISK if the ring has no room. */
 qshm_status emit_changes(struct txn *txn, qshm_error *err);
 /* Writes an image of a store that nobody is changing. */

@@ -130,7 +130,7 @@ static OUT_OF_LINE void free_deferred(struct txn *txn)
         [TAG_GROUP] = group_free_if_unused,
         [TAG_QUEUE] = queue_free_if_unused,
         [TAG_CALENDAR] = calendar_free_if_removed};
-    const struct deferred *deferred = txn->store->deferred;
+    const struct deferred *deferred = txn->store->workspace->deferred;
     for (uint32_t i = 0; i < txn->deferred_count; i++)
         if (deferred[i].tag == TAG_BLOB)
             blob_drop(&txn->undo, &txn->store->blobs, deferred[i].slot);
@@ -142,8 +142,8 @@ static qshm_status commit(struct txn *txn, qshm_error *err)
 {
     qshm_store *store = txn->store;
     for (uint32_t i = 0; i < txn->deferred_count; i++)
-        if (store->deferred[i].tag == TAG_JOB)
-            job_remove_if_bereft(txn, store->deferred[i].slot);
+        if (store->workspace->deferred[i].tag == TAG_JOB)
+            job_remove_if_bereft(txn, store->workspace->deferred[i].slot);
     if (store->journal && txn->kind != HOLD_LOAD)
         TRY(emit_changes(txn, err));
     if (txn->deferred_count)

@@ -16,7 +16,7 @@ qshm_status job_get(struct txn *txn, const struct key *key, const struct job **j
 {
     uint32_t group;
     TRY(group_get(txn, key->group, &group, err));
-    uint32_t slot = index_find(&txn->store->arenas[TAG_JOB], NULL, group, key->name);
+    uint32_t slot = key_find_in(txn->store, TAG_JOB, group, key->name);
     if (!slot) {
         TRY(record_make(txn, TAG_JOB, group, key->name, &slot, err));
         group_edit(txn, group_at(txn->store, group))->references++;

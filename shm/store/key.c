@@ -1,5 +1,7 @@
 #include "store/key.h"
 
+#define INDEX_IN_CACHE 50000 /* records */
+
 /* The length of the character at `text`, or 0 if it is a control character or not UTF-8. */
 static size_t printable_length(const unsigned char *text, size_t left)
 {
@@ -115,10 +117,32 @@ size_t key_format(const struct key *key, char *text)
     return (size_t)(end - text);
 }
 
+/* Loading and declaring go through records in the order in which those were made, and ask for each
+ * more than once. So the last one found and its neighbour are tried before the index. */
+uint32_t key_find_in(const qshm_store *store, enum tag tag, uint32_t group, qshm_bytes name)
+{
+    const struct arena *arena = &store->arenas[tag];
+    uint32_t *last = &store->workspace->last_found[tag];
+    for (uint32_t slot = *last; slot <= *last + 1 && slot <= arena->capacity; slot++)
+        if (record_has_key(arena, arena_at(arena, slot), group, name) &&
+            (tag == TAG_JOB ||
+             (trigger_at(store, slot)->flags & (TRIGGER_LIVE | TRIGGER_EXTRA)) == TRIGGER_LIVE))
+            return *last = slot;
+    uint32_t slot = index_find(arena, NULL, group, name);
+    return slot ? *last = slot : 0;
+}
+
 uint32_t key_find(const qshm_store *store, enum tag tag, const struct key *key)
 {
     uint32_t group = index_find(&store->arenas[TAG_GROUP], NULL, 0, key->group);
-    return group ? index_find(&store->arenas[tag], NULL, group, key->name) : 0;
+    return group ? key_find_in(store, tag, group, key->name) : 0;
+}
+
+void key_prefetch(const qshm_store *store, enum tag tag, const struct key *key)
+{
+    if (arena_high(&store->arenas[tag]) > INDEX_IN_CACHE)
+        index_prefetch(&store->arenas[tag],
+                       index_find(&store->arenas[TAG_GROUP], NULL, 0, key->group), key->name);
 }
 
 uint32_t key_look_up(const qshm_store *store, enum tag tag, const struct key *key)

@@ -269,6 +269,17 @@ struct deferred {
 };
 
 #define DEFERRED_MAX 8192
+#define JOB_POINTERS (QSHM_STRINGS_MAX + 2) /* for any job's argv and env */
+
+/* Room to work in, since nothing is allocated under the lock. It belongs to whichever thread of the
+ * process holds that. */
+struct workspace {
+    uint32_t last_found[TAG_TRIGGER + 1];
+    struct deferred deferred[DEFERRED_MAX];
+    _Alignas(8) char blobs[3][BLOB_MAX];
+    const char *pointers[JOB_POINTERS];
+    char packed[3 * BLOB_MAX];
+};
 
 struct qshm_store {
     struct header *header;
@@ -294,10 +305,7 @@ struct qshm_store {
     _Atomic bool standby;
     uint32_t uid;
     qshm_options options;
-
-    /* These two belong to whichever thread holds the lock. */
-    struct deferred *deferred;
-    struct scratch *scratch;
+    struct workspace *workspace;
 };
 
 #define RECORD_ACCESS(type, noun, tag)                                                             \

@@ -48,8 +48,7 @@ void qshm_close(qshm_store *store)
         close(store->lock_fd);
     if (store->dir_fd >= 0)
         close(store->dir_fd);
-    free(store->deferred);
-    free(store->scratch);
+    free(store->workspace);
     free(store->dir);
     free(store);
 }

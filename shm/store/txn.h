@@ -69,7 +69,7 @@ static inline struct bulk *bulk_edit(struct txn *txn)
 static inline void txn_defer(struct txn *txn, unsigned tag, uint32_t slot)
 {
     if (slot)
-        txn->store->deferred[txn->deferred_count++] = (struct deferred){tag, slot};
+        txn->store->workspace->deferred[txn->deferred_count++] = (struct deferred){tag, slot};
 }
 
 static inline void txn_stir(struct txn *txn, uint16_t queue)

@@ -40,8 +40,7 @@ static qshm_status back_up_memory(qshm_store *store, const char *file, qshm_erro
     if (status == QSHM_OK)
         status = emit_image(&copy, AT_FDCWD, file, err);
     store_unbind(&copy);
-    free(copy.deferred);
-    free(copy.scratch);
+    free(copy.workspace);
     return status;
 }
 
