@@ -17,6 +17,7 @@
 #define BLOWS_MAX 8
 #define FILLER_JOBS 40 /* more than a leaf of the due index holds */
 #define LONG_NAME "a-name-too-long-to-lie-in-its-record"
+#define LONG_KEY (LONG_NAME "/" LONG_NAME)
 #define SIZED(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
 #define JOB(job_key, ...) SIZED(qshm_job, .key = (job_key), .handler = "q", __VA_ARGS__)
 #define TRIGGER(...) SIZED(qshm_trigger, __VA_ARGS__)
@@ -93,8 +94,8 @@ static void define_everything(qshm_store *store)
         {JOB("g/follower", .allow_overlap = true), TRIGGER(.after = "g/held")},
         {JOB("g/awaits"), TRIGGER(.after = "g/ghost", .after_on = QSHM_ON_END)},
         {JOB("paused/boot"), TRIGGER(.kind = QSHM_BOOT)},
-        {SIZED(qshm_job, .key = LONG_NAME "/" LONG_NAME, .argv = STRINGS("echo", LONG_NAME),
-               .env = STRINGS("A=b"), .description = LONG_NAME LONG_NAME, .durable = true),
+        {SIZED(qshm_job, .key = LONG_KEY, .argv = STRINGS("echo", LONG_NAME), .env = STRINGS("A=b"),
+               .description = LONG_NAME LONG_NAME, .durable = true),
          TRIGGER(.cron = "@daily", .zone = "UTC")},
     };
     MUST(qshm_add_calendar(store, closed, 0, &the.err));
@@ -333,19 +334,20 @@ static void list(qshm_store *store, qshm_subject subject, const qshm_filter *fil
 
 static void look(qshm_store *store)
 {
-    const qshm_filter *filters[] = {
+    const qshm_filter *const filters[] = {
         SIZED(qshm_filter, .extra_fires = true),
         SIZED(qshm_filter, .match = QSHM_EQUALS, .group = "many", .since_ms = T0),
         SIZED(qshm_filter, .job = "g/cron", .extra_fires = true, .after = 3),
-        SIZED(qshm_filter, .match = QSHM_CONTAINS, .group = "g", .soonest = 50, .running = true)};
+        SIZED(qshm_filter, .match = QSHM_CONTAINS, .group = "g", .soonest = 50, .running = true),
+        NULL};
     qshm_calendar_info *calendar;
     qshm_get_info(store, SIZED(qshm_info), &the.err);
     for (qshm_subject subject = QSHM_JOBS; subject <= QSHM_EVENTS; subject++)
-        for (size_t i = 0; i < sizeof filters / sizeof *filters; i++)
-            list(store, subject, filters[i]);
+        for (const qshm_filter *const *filter = filters; *filter; filter++)
+            list(store, subject, *filter);
     qshm_get_calendar(store, "closed", &calendar, &the.err);
     for (const char *const *key = STRINGS("g/cron", "g/held", "h/monthly", "h/daily", "g/follower",
-                                          LONG_NAME "/" LONG_NAME, "g/absent");
+                                          LONG_KEY, "g/absent");
          *key; key++) {
         qshm_job_info *job;
         qshm_trigger_info *trigger;
