@@ -28,10 +28,27 @@ static const struct death_call *call;
 static long fatal_point;
 static long *points_passed; /* shared with the child */
 
-/* A killed process loses no page cache, so a real disk would only add waiting. */
-__attribute__((constructor)) static void keep_files_in_memory(void)
+/* Runs before the tests are registered. */
+__attribute__((constructor(101))) static void set_up(void)
 {
-    setenv("TMPDIR", "/dev/shm", 1);
+    setenv("TMPDIR", "/dev/shm",
+           1); /* a killed process loses no page cache: a disk adds only waiting */
+    if (given_long_run())
+        setenv("CK_TIMEOUT_MULTIPLIER", "30", 0);
+}
+
+static long seed(void)
+{
+    const char *text = getenv("QSHM_SEED");
+    return text ? (long)(strtoul(text, NULL, 10) % INT_MAX) : 0;
+}
+
+/* The quick form gives each of the three slower tests its own third of the calls. */
+#define SLOW_ROUNDS (given_long_run() ? DEATH_CALLS : (DEATH_CALLS + 2) / 3)
+
+static int call_of_round(int round, int third)
+{
+    return given_long_run() ? round : (int)((3 * round + third + seed()) % DEATH_CALLS);
 }
 
 static void count_or_die(void)
@@ -85,10 +102,9 @@ static long when_killed_at(long point, void (*body)(void))
  * a call commits, are never left out. */
 static long next_point(long point, long total, long budget)
 {
-    const char *seed = getenv("QSHM_SEED");
     long stride = given_long_run() ? 1 : total / budget + 1, tail = total - budget / 3;
     if (!point)
-        return 1 + (long)((seed ? strtoul(seed, NULL, 10) : 0) % (unsigned long)stride);
+        return 1 + seed() % stride;
     return point >= tail ? point + 1 : point + stride < tail ? point + stride : tail;
 }
 
@@ -232,6 +248,10 @@ static void kill_at_each_point(int index, qshm_durability durability, enum after
                                long budget)
 {
     given_references(index, durability, aftermath);
+    if (given_long_run()) {
+        printf("%ld kills: %s\n", after.points, call->name);
+        fflush(stdout);
+    }
     bool untouched = false;
     FOR_EACH_POINT (point, after.points, call->in_steps ? budget / 3 : budget) {
         if (!untouched)
@@ -251,14 +271,14 @@ TEST_TIMES(a_call_cut_short_is_done_or_undone, DEATH_CALLS)
     kill_at_each_point(_i, QSHM_MEMORY, REPAIR, 150);
 }
 
-TEST_TIMES(what_the_survivors_call_saw_is_on_disk, DEATH_CALLS)
+TEST_TIMES(what_the_survivors_call_saw_is_on_disk, SLOW_ROUNDS)
 {
-    kill_at_each_point(_i, QSHM_SYNC, REPAIR_THEN_REBOOT, 6);
+    kill_at_each_point(call_of_round(_i, 0), QSHM_SYNC, REPAIR_THEN_REBOOT, 6);
 }
 
-TEST_TIMES(a_call_cut_short_by_a_reboot_is_done_or_undone, DEATH_CALLS)
+TEST_TIMES(a_call_cut_short_by_a_reboot_is_done_or_undone, SLOW_ROUNDS)
 {
-    kill_at_each_point(_i, QSHM_SYNC, REBOOT, 6);
+    kill_at_each_point(call_of_round(_i, 1), QSHM_SYNC, REBOOT, 6);
 }
 
 TEST_TIMES(a_call_that_has_returned_survives_a_reboot, DEATH_CALLS)
@@ -291,9 +311,9 @@ static void kill_the_repair_of(long point)
     forget(undisturbed);
 }
 
-TEST_TIMES(a_repair_cut_short_is_finished_by_the_next, DEATH_CALLS)
+TEST_TIMES(a_repair_cut_short_is_finished_by_the_next, SLOW_ROUNDS)
 {
-    given_references(_i, _i % 4 ? QSHM_MEMORY : QSHM_SYNC, REPAIR);
+    given_references(call_of_round(_i, 2), _i % 4 ? QSHM_MEMORY : QSHM_SYNC, REPAIR);
     for (long quarter = 3; !call->on_closed_store && quarter <= 4; quarter++)
         kill_the_repair_of(after.points * quarter / 4);
     when_destroyed();

@@ -111,6 +111,23 @@ static void discard(struct model *m, struct source *source)
         job->bereft = true;
 }
 
+static bool tries_again(const struct model *m, const struct source *source)
+{
+    const struct job_terms *job = &m->jobs[source->terms.job].terms;
+    return job->recover || job->retries;
+}
+
+/* A trigger with no time left waits for those of its runs that may be tried again. */
+static void finish(struct model *m, struct source *source)
+{
+    source->state = QSHM_COMPLETE;
+    EACH_RUN (run, m)
+        if (run->state == IS_RUNNING && &m->sources[run->source] == source &&
+            tries_again(m, source))
+            return;
+    discard(m, source);
+}
+
 /* The last slot that there is, counting from 0. */
 static int64_t last_slot(const struct trigger_terms *terms)
 {
@@ -139,7 +156,7 @@ static bool misfire(struct model *m, struct source *source)
     m->skipped += to - from;
     source->next_ms = time_of(terms, to);
     if (!source->next_ms)
-        discard(m, source);
+        finish(m, source);
     return to > from;
 }
 
@@ -227,9 +244,17 @@ static bool in_group(const struct op *op, int group)
     return op->scope == EVERYTHING || op->group == NO_ONE || op->group == group;
 }
 
-static bool is_aimed_at(const struct op *op, const struct source *source)
+/* A trigger that has fired stands for its retries too. */
+static bool stands_for(const struct source *trigger, const struct source *source)
 {
-    return op->scope == ONE_TRIGGER ? !is_extra(source) && source->terms.key == op->trigger
+    return source == trigger || (trigger->previous_ms && source->terms.key == trigger->terms.key &&
+                                 source->terms.job == trigger->terms.job);
+}
+
+static bool is_aimed_at(const struct op *op, const struct source *trigger,
+                        const struct source *source)
+{
+    return op->scope == ONE_TRIGGER ? stands_for(trigger, source)
            : op->scope == ONE_JOB   ? source->terms.job == op->job
            : op->scope == JOB_GROUP ? in_group(op, source->terms.job % GROUPS)
                                     : in_group(op, group_of(source));
@@ -243,8 +268,9 @@ static void pause_some(struct model *m, const struct op *op)
         (marks_triggers ? m->trigger_marks : m->job_marks)[op->group] = true;
     for (int job = 0; job < JOBS && op->scope == JOB_GROUP; job++)
         m->job_marks[job % GROUPS] |= m->jobs[job].live && in_group(op, job % GROUPS);
+    const struct source *trigger = find(m, op->trigger);
     EACH_SOURCE (source, m) {
-        if (!is_aimed_at(op, source))
+        if (!is_aimed_at(op, trigger, source))
             continue;
         m->trigger_marks[group_of(source)] |= marks_triggers && !is_extra(source);
         source->pause_asked = true;
@@ -260,8 +286,10 @@ static void resume_some(struct model *m, const struct op *op)
         m->trigger_marks[group] &= op->scope == JOB_GROUP || !in_group(op, group);
         m->job_marks[group] &= op->scope == TRIGGER_GROUP || !in_group(op, group);
     }
+    const struct source *trigger = find(m, op->trigger);
     EACH_SOURCE (source, m) {
-        if (!is_aimed_at(op, source) || (op->scope >= TRIGGER_GROUP && is_marked(m, source)))
+        if (!is_aimed_at(op, trigger, source) ||
+            (op->scope >= TRIGGER_GROUP && is_marked(m, source)))
             continue;
         if (source->state == QSHM_PAUSED) {
             source->state = QSHM_WAITING;
@@ -456,10 +484,11 @@ static void end(struct model *m, struct model_run *run, qshm_outcome outcome,
         obey(m, source, instruction);
     if (!again)
         call_followers(m, source->terms.job, outcome);
-    bool was_last = source->state == QSHM_COMPLETE && source->previous_ms == run->scheduled_ms;
-    if (source->live && !source->next_ms && (is_extra(source) || (was_last && !instruction)))
-        discard(m, source);
     run->state = IS_FREE;
+    bool was_last = source->state == QSHM_COMPLETE &&
+                    (source->previous_ms == run->scheduled_ms || tries_again(m, source));
+    if (source->live && !source->next_ms && (is_extra(source) || (was_last && !instruction)))
+        finish(m, source);
     remove_bereft_jobs(m);
 }
 
