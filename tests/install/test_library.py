@@ -20,8 +20,8 @@ def declared(root, run):
 def test_a_header_compiles_alone_and_links(header, compiler, root, build, run):
     program = f'#include "{root / header}"\nint main(void) {{ return !*qshm_version(); }}\n'
     run(*compiler.split(), "-Wall", "-Wextra", "-Wshadow", "-pedantic", "-Werror", f"-I{root}/shm",
-        "-", f"-L{build}/lib", "-lqshm", input=program)
-    run("./a.out", env={"LD_LIBRARY_PATH": str(build / "lib")})
+        "-", f"-L{build}/lib", f"-Wl,-rpath,{build}/lib", "-lqshm", input=program)
+    run("./a.out")
 
 
 @pytest.mark.parametrize("library, which", [("libqshm.so", "--dynamic"),
