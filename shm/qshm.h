@@ -665,7 +665,7 @@ typedef void qshm_note_fn(void *context, const char *text);
 qshm_status qshm_check(qshm_store *store, qshm_note_fn *report, void *context, qshm_error *err);
 /* Folds the journal into the snapshot now, as the store does by itself when that is due. */
 qshm_status qshm_compact(qshm_store *store, qshm_error *err);
-/* Writes the store to one file while it runs. */
+/* Writes the store to one file while it runs. QSHM_EINVAL for one of the store's own files. */
 qshm_status qshm_backup(qshm_store *store, const char *file, qshm_error *err);
 
 typedef struct qshm_restore_options {

@@ -83,21 +83,73 @@ static qshm_status make_directories(const char *dir, qshm_error *err)
     return QSHM_OK;
 }
 
+static bool is_numbered(const char *name, const char *stem)
+{
+    size_t length = strlen(stem);
+    return !strncmp(name, stem, length) && name[length] &&
+           !name[length + strspn(name + length, "0123456789")];
+}
+
 /* A store may share its directory with other files. */
 static bool is_of_store(const char *name)
 {
-    static const char *const stems[] = {"settings", "segment", "lock",     "guards", "staged",
-                                        "wake",     "resized", "snapshot", "journal"};
-    for (size_t i = 0; i < sizeof stems / sizeof *stems; i++) {
-        size_t length = strlen(stems[i]);
-        const char *rest = name + length;
-        if (!strncmp(name, stems[i], length) &&
-            (!*rest || !strcmp(rest, ".new") || !strcmp(rest, ".old") ||
-             !strncmp(rest, ".tmp", 4) ||
-             (*rest == '.' && !rest[1 + strspn(rest + 1, "0123456789")])))
+    static const char *const names[] = {"settings",
+                                        "settings.new",
+                                        SEGMENT_FILE,
+                                        NEW_SEGMENT_FILE,
+                                        OLD_SEGMENT_FILE,
+                                        LOCK_FILE,
+                                        "guards",
+                                        "staged",
+                                        "resized",
+                                        "journal",
+                                        "snapshot",
+                                        "snapshot.new",
+                                        "snapshot.image.new",
+                                        "journal.new"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (!strcmp(name, names[i]))
             return true;
-    }
-    return false;
+    return is_numbered(name, "journal.") || is_numbered(name, "wake.");
+}
+
+static bool starts_with(const qshm_store *store, const char *file, const char *mark)
+{
+    char bytes[8];
+    size_t length;
+    return directory_read(store, file, bytes, strlen(mark), &length, NULL) == QSHM_OK &&
+           length == strlen(mark) && !memcmp(bytes, mark, length);
+}
+
+bool directory_has_been_store(const qshm_store *store)
+{
+    return starts_with(store, SEGMENT_FILE, "/qshm-") || starts_with(store, "snapshot", "qshm") ||
+           starts_with(store, "journal", "qshm");
+}
+
+qshm_status fail_foreign_file(const qshm_store *store, const char *name, qshm_error *err)
+{
+    return fail(err, QSHM_EINVAL,
+                "%s has a \"%s\" of its own, which a store there would take over\n"
+                "Check the store's path; a new store needs an empty directory.",
+                store->dir, name);
+}
+
+qshm_status directory_check_target(const qshm_store *store, const char *path, qshm_error *err)
+{
+    char parent[PATH_MAX + 1];
+    struct stat there, here;
+    if (!path || !*path || strnlen(path, PATH_MAX) == PATH_MAX)
+        return fail(err, QSHM_EINVAL, "the file's path is %s\nName a file.",
+                    path && *path ? "too long" : "empty");
+    if (!stat(path, &there) && !S_ISREG(there.st_mode))
+        return fail(err, QSHM_EINVAL, "%s is not a regular file\nName another file.", path);
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    snprintf(parent, sizeof parent, "%.*s.", (int)(name - path), path);
+    if ((is_of_store(name) || !strcmp(name, LOGS_DIR)) && !stat(parent, &there) &&
+        !fstat(store->dir_fd, &here) && there.st_dev == here.st_dev && there.st_ino == here.st_ino)
+        return fail(err, QSHM_EINVAL, "%s is a file of the store itself\nName another file.", path);
+    return QSHM_OK;
 }
 
 static qshm_status check_private(const qshm_store *store, const char *name,
@@ -184,22 +236,33 @@ qshm_status directory_open(qshm_store *store, const char *dir, bool create, qshm
     return each_entry(store, ".", check_entry, err);
 }
 
-static qshm_status refuse_foreign(const qshm_store *store, int dir_fd, const char *name,
-                                  qshm_error *err)
+static qshm_status stop_at_foreign(const qshm_store *store, int dir_fd, const char *name,
+                                   qshm_error *err)
 {
     (void)store, (void)dir_fd, (void)err;
     return is_of_store(name) ? QSHM_OK : QSHM_NONE;
 }
 
+/* A creator that died may have left empty files, and unfinished ones. */
+static qshm_status refuse_namesake(const qshm_store *store, int dir_fd, const char *name,
+                                   qshm_error *err)
+{
+    struct stat status;
+    if (is_of_store(name) && !strstr(name, ".new") &&
+        !fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) &&
+        (status.st_size || S_ISDIR(status.st_mode)))
+        return fail_foreign_file(store, name, err);
+    return QSHM_OK;
+}
+
 qshm_status directory_claim(const qshm_store *store, qshm_error *err)
 {
     if (!faccessat(store->dir_fd, LOGS_DIR, F_OK, AT_EACCESS))
-        return fail(err, QSHM_EINVAL,
-                    "%s has a \"" LOGS_DIR "\" of its own, which a store there would take "
-                    "over\nGive the store an empty directory.",
-                    store->dir);
+        return fail_foreign_file(store, LOGS_DIR, err);
+    if (!directory_has_been_store(store))
+        TRY(each_entry(store, ".", refuse_namesake, err));
     /* A directory that also serves others keeps its mode; the store's files are private anyway. */
-    if (each_entry(store, ".", refuse_foreign, NULL) == QSHM_OK)
+    if (each_entry(store, ".", stop_at_foreign, NULL) == QSHM_OK)
         fchmod(store->dir_fd, 0700);
     flush_parent(store->dir);
     return QSHM_OK;

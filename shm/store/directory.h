@@ -13,11 +13,16 @@
 #define OLD_SEGMENT_FILE "segment.old" /* lest a crash leak them */
 
 qshm_status fail_no_store(const char *dir, qshm_error *err);
+qshm_status fail_foreign_file(const qshm_store *store, const char *name, qshm_error *err);
 
 /* Sets `dir` and `dir_fd`. */
 qshm_status directory_open(qshm_store *store, const char *dir, bool create, qshm_error *err);
 /* Makes ready a directory that is about to become a store. */
 qshm_status directory_claim(const qshm_store *store, qshm_error *err);
+/* Whether it has a file that only a store writes. Other programs have settings and logs too. */
+bool directory_has_been_store(const qshm_store *store);
+/* Checks that a file may be put at `path`: in place of no device, and of nothing of the store. */
+qshm_status directory_check_target(const qshm_store *store, const char *path, qshm_error *err);
 /* Removes the store's files, and the directory if that empties it. */
 void directory_erase(const qshm_store *store);
 

@@ -88,6 +88,8 @@ static qshm_status attach(qshm_store *store, enum access access, bool search, qs
         return QSHM_NONE;
     TRY(mapping_attach(&store->mapping, name, access != AS_VIEWER, search, err));
     qshm_status status = adopt_mapping(store, access, err);
+    if (status == QSHM_OK && on_file.durability == QSHM_SYNC && !store->journal)
+        status = QSHM_NONE; /* a change of durability was cut short, and the settings decide */
     if (status == QSHM_OK)
         return QSHM_OK;
     if (status == QSHM_ECORRUPT && access == AS_MEMBER && on_file.durability == QSHM_SYNC)

@@ -3,6 +3,8 @@
 #include "store/codec.h"
 #include "store/directory.h"
 
+#include <errno.h>
+
 #define MIB ((uint64_t)1 << 20)
 #define DEFAULT_JOBS 4096
 #define DEFAULT_WORKERS 256
@@ -106,8 +108,10 @@ qshm_status settings_read(const qshm_store *store, struct settings *settings, qs
     char bytes[FILE_BYTES_MAX];
     size_t length;
     qshm_status status = directory_read(store, SETTINGS_FILE, bytes, sizeof bytes, &length, err);
-    if (status != QSHM_OK)
-        return status == QSHM_NONE ? fail_no_store(store->dir, err) : status;
+    if (status == QSHM_NONE)
+        return fail_no_store(store->dir, err);
+    if (status != QSHM_OK && errno != EISDIR)
+        return status;
     /* The format is the first field, so it has been read even if a later one is unknown. */
     *settings = (struct settings){0};
     msgpack_zone *zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE);
@@ -121,10 +125,13 @@ qshm_status settings_read(const qshm_store *store, struct settings *settings, qs
                     "the store in %s has format %u, and this program knows formats up to %d\n"
                     "Use a newer qshm. The store has been left as it is.",
                     store->dir, settings->format, FORMAT_VERSION);
-    if (!whole || settings_check(settings, NULL) != QSHM_OK)
-        return fail(err, QSHM_ECORRUPT,
-                    "%s/" SETTINGS_FILE " is damaged\nRun \"qctl check --salvage\".", store->dir);
-    return QSHM_OK;
+    if (whole && settings_check(settings, NULL) == QSHM_OK)
+        return QSHM_OK;
+    *settings = (struct settings){0};
+    if (!directory_has_been_store(store))
+        return fail_foreign_file(store, SETTINGS_FILE, err);
+    return fail(err, QSHM_ECORRUPT,
+                "%s/" SETTINGS_FILE " is damaged\nRun \"qctl check --salvage\".", store->dir);
 }
 
 qshm_status settings_write(const qshm_store *store, qshm_error *err)

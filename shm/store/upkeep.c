@@ -46,6 +46,7 @@ static qshm_status back_up_memory(qshm_store *store, const char *file, qshm_erro
 
 qshm_status qshm_backup(qshm_store *store, const char *file, qshm_error *err)
 {
+    TRY(directory_check_target(store, file, err));
     TRY(bulk_lock(store, err)); /* an image must not catch a batch half way */
     qshm_status status = store_flush(store, err);
     if (status == QSHM_OK)
@@ -69,6 +70,8 @@ static qshm_status make_alone(const char *dir, const qshm_options *given, qshm_s
 {
     TRY(store_make(dir, given, false, store, err));
     (*store)->options.mode = QSHM_OPEN_EXISTING;
+    if (settings_read(*store, &(*store)->settings, NULL) == QSHM_EINVAL) /* leave no lock there */
+        return fail_foreign_file(*store, SETTINGS_FILE, err);
     return store_take_alone(*store, err);
 }
 
@@ -93,8 +96,8 @@ static qshm_status replace_content(qshm_store *store, const struct origin *origi
 {
     if (store->settings.durability == QSHM_MEMORY) {
         TRY(segment_build(store, origin, err));
-        TRY(settings_write(store, err));
         TRY(segment_publish(store, err));
+        TRY(settings_write(store, err)); /* until now, a durable store's files were the truth */
         return journal_erase(store_files(store), err);
     }
     /* From here on the files are the truth, and any open will rebuild from them. */
@@ -259,6 +262,8 @@ static qshm_status restore(const char *dir, const char *file, qshm_restore_optio
     TRY(store_make(dir, NULL, true, store, err));
     TRY(store_take_alone(*store, err));
     TRY(make_way(*store, &settings, options->replace, err));
+    if ((*store)->settings.durability == QSHM_SYNC) /* it must not outlive its files */
+        segment_discard(*store, SEGMENT_FILE);
     TRY(replace_content(*store, &backup, err));
     return options->skip_overdue ? skip_overdue(*store, err) : QSHM_OK;
 }
@@ -284,11 +289,11 @@ static qshm_status salvage(qshm_store *store, qshm_note_fn *report, void *contex
     if (status != QSHM_OK && status != QSHM_ECORRUPT)
         return status;
     bool settings_lost = status == QSHM_ECORRUPT;
-    if (settings_lost)
-        TRY(settings_choose(&store->options, NULL, &store->settings, err));
     /* A sound segment has all that damaged files have lost. */
     bool is_live = store_attach_alone(store, NULL) == QSHM_OK &&
                    store_check_segment(store, NULL, NULL, NULL) == QSHM_OK;
+    if (settings_lost && !store->header)
+        TRY(settings_choose(&store->options, NULL, &store->settings, err));
     if (is_live && store->settings.durability == QSHM_MEMORY)
         return settings_lost ? settings_write(store, err) : QSHM_OK;
     if (is_live && !settings_lost && store_flush(store, NULL) == QSHM_OK &&
@@ -322,7 +327,7 @@ qshm_status qshm_salvage(const char *dir, qshm_note_fn *report, void *context, q
 static qshm_status destroy(qshm_store *store, qshm_error *err)
 {
     qshm_status status = settings_read(store, &store->settings, err);
-    if (status == QSHM_EVERSION)
+    if (status != QSHM_OK && status != QSHM_ECORRUPT && status != QSHM_ENOSTORE)
         return status;
     segment_discard(store, NEW_SEGMENT_FILE); /* of a creator that died, perhaps */
     if (status == QSHM_ENOSTORE)
