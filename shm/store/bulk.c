@@ -242,13 +242,13 @@ static qshm_status begin_between_bulk_work(qshm_store *store, struct txn *txn, i
 }
 
 static qshm_status check_and_apply(struct txn *txn, struct change *changes, size_t count,
-                                   bool dry_run, qshm_error *err)
+                                   qshm_error *err)
 {
     struct needs needs = {0};
     for (size_t i = 0; i < count; i++)
         TRY(change_check(txn, &changes[i], &needs, err));
     TRY(needs_check(txn, &needs, err));
-    for (size_t i = 0; i < count && !dry_run; i++) {
+    for (size_t i = 0; i < count; i++) {
         if (i >= 2 && txn_is_spent(txn)) /* a job with its trigger always fits */
             return QSHM_NONE;
         TRY(change_apply(txn, &changes[i], &(struct walk){0}, err));
@@ -257,10 +257,10 @@ static qshm_status check_and_apply(struct txn *txn, struct change *changes, size
 }
 
 qshm_status changes_make_at_once(qshm_store *store, struct change *changes, size_t count,
-                                 bool dry_run, qshm_error *err)
+                                 qshm_error *err)
 {
     struct txn txn;
     TRY(begin_between_bulk_work(store, &txn, count ? changes->request.now_ms : store_now(store),
                                 err));
-    return hold_end(&txn, check_and_apply(&txn, changes, count, dry_run, err), err);
+    return hold_end(&txn, check_and_apply(&txn, changes, count, err), err);
 }

@@ -11,7 +11,7 @@
 
 /* Makes the changes in one hold, or returns QSHM_NONE, having made none, if they need more. */
 qshm_status changes_make_at_once(qshm_store *store, struct change *changes, size_t count,
-                                 bool dry_run, qshm_error *err);
+                                 qshm_error *err);
 
 /* Takes the bulk lock, and finishes what a dead holder left. */
 qshm_status bulk_lock(qshm_store *store, qshm_error *err);

@@ -156,8 +156,10 @@ static qshm_status need_place_after(struct commit *commit, const struct trigger_
     uint32_t *added =
         census_at(&commit->seen,
                   hash_of(commit, TAG_JOB, (qshm_bytes){text, key_format(&draft->leader, text)}));
-    *added += !(old && old->flags & TRIGGER_FOLLOWS && old->follows.leader == leader);
-    if (*added + followers_of(store, job_at(store, leader)) > QSHM_FOLLOWERS_MAX)
+    *added += follower_places(draft->data.length);
+    if (old && old->flags & TRIGGER_FOLLOWS && old->follows.leader == leader)
+        *added -= follower_places(blob_length(&store->blobs, old->data));
+    if (*added + places_after(store, job_at(store, leader)) > QSHM_FOLLOWERS_MAX)
         return fail_followers(&draft->leader, err);
     return QSHM_OK;
 }
@@ -249,9 +251,10 @@ static qshm_status make(struct commit *commit, unsigned flags, qshm_error *err)
     }
     TRY(put_in_order(commit, err));
     size_t count = commit->ordered.count;
-    if (script_span(&commit->ordered, 0) == count) {
+    /* One hold finds out what fits by trying, which a dry run may not do. */
+    if (!dry_run && script_span(&commit->ordered, 0) == count) {
         TRY(prepare(commit, 0, count, err));
-        qshm_status status = changes_make_at_once(store, commit->changes, count, dry_run, err);
+        qshm_status status = changes_make_at_once(store, commit->changes, count, err);
         record_outcomes(commit, 0, count);
         if (status != QSHM_NONE)
             return status;

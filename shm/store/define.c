@@ -36,7 +36,7 @@ static qshm_status make(qshm_store *store, struct request *requests, size_t coun
     }
     if (count == 2 && same_key(&changes[0].job.key, &changes[1].trigger.job))
         changes[1].job_fate = FATE_STORED;
-    qshm_status status = changes_make_at_once(store, changes, count, false, err);
+    qshm_status status = changes_make_at_once(store, changes, count, err);
     if (status == QSHM_NONE)
         return make_as_batch(store, requests, err);
     if (status == QSHM_EFULL && (requests->job || requests->trigger))

@@ -164,13 +164,19 @@ static void emit_run(struct sink *sink, const struct run *run)
     put_fire(sink, TABLE_RUNS, run->id, &fire);
 }
 
+/* For writing runs again, which only refines their recovery, and which a hold may do to many. */
+static bool has_room_to_spare(const struct sink *sink)
+{
+    return sink->frame->at - sink->frame->start < JOURNAL_FRAME_MAX / 4;
+}
+
 static void emit_run_change(struct sink *sink, const struct run *old, const struct run *run)
 {
     uint64_t old_id = old->state >= RUN_RUNNING ? old->id : 0;
     uint64_t id = run->state >= RUN_RUNNING ? run->id : 0;
     if (old_id && old_id != id)
         put_fire(sink, TABLE_RUNS, old_id, NULL);
-    if (id && (id != old_id || old->cancelled != run->cancelled))
+    if (id && (id != old_id || (old->cancelled != run->cancelled && has_room_to_spare(sink))))
         emit_run(sink, run);
 }
 
@@ -226,11 +232,11 @@ static void emit_trigger_removal(struct sink *sink, const struct trigger *old,
         put(sink, TABLE_TRIGGERS, key, NULL, NULL);
         put(sink, TABLE_TRIGGER_STATES, key, NULL, NULL);
     }
-    /* Its runs now need its data for their recovery. A frame has room for only so much of that. */
+    /* Its runs now need its data for their recovery. */
     EACH_RUN_OF (slot, store, job_at(store, trigger->job)) {
         const struct run *run = &store->runs[slot];
         if (run->state >= RUN_RUNNING && trigger_at(store, run->trigger) == trigger &&
-            sink->frame->at - sink->frame->start < JOURNAL_FRAME_MAX / 4)
+            has_room_to_spare(sink))
             emit_run(sink, run);
     }
 }

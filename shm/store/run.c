@@ -8,6 +8,7 @@
 #include "store/order.h"
 #include "store/state.h"
 #include "store/sweep.h"
+#include "store/timing.h"
 #include "store/trigger.h"
 
 static uint16_t run_slot(const qshm_store *store, const struct run *run)
@@ -197,7 +198,7 @@ static OUT_OF_LINE void call_followers(struct txn *txn, const struct job *leader
          follower->record.serial; follower = trigger_at(store, follower->follows.next_follower)) {
         const struct plan *plan = plan_of(store, follower);
         if ((plan->after_on != QSHM_ON_END && plan->after_on != event) ||
-            now_ms < follower->declared_start_ms)
+            now_ms < follower->declared_start_ms || !trigger_is_allowed_at(store, follower, now_ms))
             continue;
         uint32_t delay_ms = hash_to_range(hash_mix(follower->record.serial + (uint64_t)now_ms),
                                           plan->jitter_ms + 1);
@@ -245,14 +246,17 @@ static OUT_OF_LINE bool obey(struct txn *txn, const struct run *run, qshm_instru
     return true;
 }
 
-/* An extra fire goes with its run, and so does a trigger with the run of its last fire. */
+/* An extra fire goes with its run, and so does a trigger with the run of its last fire, or with the
+ * last run that it waited for. The run has just been closed. */
 static void finish_if_last(struct txn *txn, const struct run *run, bool instructed)
 {
     const struct trigger *trigger = trigger_at(txn->store, run->trigger);
     if (trigger->progress.next_ms || !(trigger->flags & TRIGGER_LIVE))
         return;
-    if (trigger->flags & TRIGGER_EXTRA || (!instructed && trigger->state == QSHM_COMPLETE &&
-                                           trigger->progress.previous_ms == run->scheduled_ms))
+    if (trigger->flags & TRIGGER_EXTRA ||
+        (!instructed && trigger->state == QSHM_COMPLETE &&
+         (trigger->progress.previous_ms == run->scheduled_ms ||
+          job_tries_again(txn->store, job_at(txn->store, run->job)))))
         trigger_finish(txn, trigger);
 }
 
@@ -296,8 +300,8 @@ qshm_status run_end(struct txn *txn, const struct run *run, const qshm_result *r
         return QSHM_NONE;
     if (job->first_follower && !event->will_retry)
         call_followers(txn, job, outcome);
-    finish_if_last(txn, run, instructed);
     run_close(txn, run);
+    finish_if_last(txn, run, instructed);
     return QSHM_OK;
 }
 
@@ -310,6 +314,6 @@ void run_put_back(struct txn *txn, const struct run *run)
                "put back: its start could not be written to disk");
     if (job_at(txn->store, run->job)->flags & JOB_LIVE)
         extra_add(txn, trigger, attempt, true);
-    finish_if_last(txn, run, false);
     run_close(txn, run);
+    finish_if_last(txn, run, false);
 }

@@ -39,6 +39,8 @@ static void act(struct txn *txn, const struct sweep *sweep, const struct trigger
     const qshm_store *store = txn->store;
     bool is_pending_extra = trigger->flags & TRIGGER_EXTRA && trigger->progress.next_ms;
     txn->steps++;
+    if (trigger->flags & TRIGGER_EXTRA) /* each change to it journals its data */
+        txn->steps += (uint32_t)(blob_length(&store->blobs, trigger->data) / 512);
     switch (sweep->action) {
     case DO_PAUSE:
         trigger_react(txn, trigger, ON_PAUSE);
@@ -101,7 +103,7 @@ static bool walk_on(struct txn *txn, const struct sweep *sweep, struct walk *wal
         txn->steps++;
         return true;
     }
-    if (sweep->scope == OF_JOB || sweep->match == QSHM_EQUALS ||
+    if (sweep->scope <= OF_JOB || sweep->match == QSHM_EQUALS ||
         walk->group == arena_high(&store->arenas[TAG_GROUP]))
         return false;
     const struct group *group = group_at(store, ++walk->group);
@@ -118,7 +120,12 @@ static void start(struct txn *txn, const struct sweep *sweep, struct walk *walk)
 {
     const qshm_store *store = txn->store;
     walk->started = true;
-    if (sweep->scope == OF_JOB) {
+    if (sweep->scope == OF_TRIGGER) {
+        const struct trigger *origin = trigger_at(store, sweep->slot);
+        walk->by_job = true;
+        if (store->header->counts.extras && origin->progress.previous_ms)
+            walk->trigger = job_at(store, origin->job)->first_trigger;
+    } else if (sweep->scope == OF_JOB) {
         walk->by_job = true;
         walk->trigger = job_at(store, sweep->slot)->first_trigger;
     } else if (sweep->match == QSHM_EQUALS && sweep->slot) {
@@ -130,13 +137,21 @@ static void start(struct txn *txn, const struct sweep *sweep, struct walk *walk)
     }
 }
 
+/* For two triggers of one job. */
+static bool stems_from(const qshm_store *store, const struct trigger *fire,
+                       const struct trigger *origin)
+{
+    return fire->flags & TRIGGER_EXTRA && !fire->extra.ticket &&
+           fire->record.scope == origin->record.scope &&
+           !name_compare(&store->blobs, &fire->record.name, &origin->record.name);
+}
+
+/* One trigger is swept with its extra fires, and after them, since the sweep may remove it. */
 bool sweep_step(struct txn *txn, const struct sweep *sweep, struct walk *walk)
 {
     const qshm_store *store = txn->store;
-    if (sweep->scope == OF_TRIGGER) {
-        act(txn, sweep, trigger_at(store, sweep->slot));
-        return true;
-    }
+    const struct trigger *origin =
+        sweep->scope == OF_TRIGGER ? trigger_at(store, sweep->slot) : NULL;
     if (!walk->started)
         start(txn, sweep, walk);
     while (walk->trigger || walk_on(txn, sweep, walk)) {
@@ -145,9 +160,14 @@ bool sweep_step(struct txn *txn, const struct sweep *sweep, struct walk *walk)
         if (walk->trigger) {
             const struct trigger *trigger = trigger_at(store, walk->trigger);
             walk->trigger = walk_next_trigger(store, walk);
-            act(txn, sweep, trigger);
+            if (!origin || stems_from(store, trigger, origin))
+                act(txn, sweep, trigger);
+            else
+                txn->steps++;
         }
     }
+    if (origin)
+        act(txn, sweep, origin);
     return true;
 }
 

@@ -86,8 +86,12 @@ OUT_OF_LINE void trigger_search(struct txn *txn, const struct trigger *trigger)
         trigger_finish(txn, trigger);
 }
 
-static bool is_allowed(struct timeline timeline, int64_t ms)
+bool trigger_is_allowed_at(const qshm_store *store, const struct trigger *trigger, int64_t ms)
 {
+    if (!trigger->calendar)
+        return true;
+    struct timeline_room room;
+    struct timeline timeline = *timeline_of(store, trigger, &room);
     struct progress one_shot = {.start_ms = ms};
     timeline.schedule = &(struct schedule){.kind = QSHM_SIMPLE};
     return progress_seek(&one_shot, &timeline, 0) == SEARCH_FOUND;
@@ -101,7 +105,8 @@ void trigger_reschedule(struct txn *txn, const struct trigger *trigger)
     bool gave_up = trigger->state == QSHM_ERROR && trigger->reason == REASON_CALENDAR;
     bool is_due = progress.next_ms && progress.next_ms <= txn->now_ms;
     if ((!progress.next_ms && !gave_up) || trigger_lacks_zone(txn->store, trigger) ||
-        (is_due && !progress.searching && is_allowed(*timeline, progress.next_ms)))
+        (is_due && !progress.searching &&
+         trigger_is_allowed_at(txn->store, trigger, progress.next_ms)))
         return;
     int64_t after_ms = is_due ? progress.next_ms - 1 : txn->now_ms;
     enum search result = progress_seek(

@@ -20,6 +20,8 @@ static inline bool trigger_is_late(const struct txn *txn, const struct trigger *
 bool trigger_misfire(struct txn *txn, const struct trigger *trigger, const char *reason);
 /* Goes on with a pending search. */
 void trigger_search(struct txn *txn, const struct trigger *trigger);
+/* As far as its calendar goes. */
+bool trigger_is_allowed_at(const qshm_store *store, const struct trigger *trigger, int64_t ms);
 /* Finds the next time again, after its calendar or its zone has changed. */
 void trigger_reschedule(struct txn *txn, const struct trigger *trigger);
 /* Passes over the times that are due, whatever the policy. */

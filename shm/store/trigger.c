@@ -32,29 +32,31 @@ bool trigger_is_same(const qshm_store *store, const struct trigger *trigger,
            blob_equals(&store->blobs, trigger->data, draft->data);
 }
 
-uint32_t followers_of(const qshm_store *store, const struct job *leader)
+uint32_t places_after(const qshm_store *store, const struct job *leader)
 {
-    uint32_t count = 0;
-    for (uint32_t slot = leader->first_follower; slot; count++)
-        slot = trigger_at(store, slot)->follows.next_follower;
-    return count;
+    uint32_t places = 0;
+    for (const struct trigger *follower = trigger_at(store, leader->first_follower);
+         follower->record.serial; follower = trigger_at(store, follower->follows.next_follower))
+        places += follower_places(blob_length(&store->blobs, follower->data));
+    return places;
 }
 
 qshm_status fail_followers(const struct key *leader, qshm_error *err)
 {
     return fail(err, QSHM_EFULL,
-                "job \"" KEY_FORMAT "\" can have at most %d triggers that follow it\n"
-                "Let some follow one of the others instead.",
-                KEY_ARGUMENTS(leader), QSHM_FOLLOWERS_MAX);
+                "job \"" KEY_FORMAT "\" can have at most %d triggers that follow it, less one for "
+                "each %d bytes of their data\n"
+                "Let some follow one of the others instead, or give the data to their jobs.",
+                KEY_ARGUMENTS(leader), QSHM_FOLLOWERS_MAX, FOLLOWER_PLACE_BYTES);
 }
 
-static qshm_status follow(struct txn *txn, struct trigger *trigger, const struct key *key,
-                          qshm_error *err)
+static qshm_status follow(struct txn *txn, struct trigger *trigger,
+                          const struct trigger_draft *draft, qshm_error *err)
 {
     const struct job *leader;
-    TRY(job_get(txn, key, &leader, err));
-    if (followers_of(txn->store, leader) >= QSHM_FOLLOWERS_MAX)
-        return fail_followers(key, err);
+    TRY(job_get(txn, &draft->leader, &leader, err));
+    if (places_after(txn->store, leader) + follower_places(draft->data.length) > QSHM_FOLLOWERS_MAX)
+        return fail_followers(&draft->leader, err);
     trigger->follows.leader = job_slot(txn->store, leader);
     trigger->follows.next_follower = leader->first_follower;
     job_edit(txn, leader)->first_follower = trigger_slot(txn->store, trigger);
@@ -124,7 +126,20 @@ qshm_status trigger_make(struct txn *txn, const struct trigger_draft *draft, str
     trigger_join(txn, trigger, job, draft->flags);
     TRY(bytes_keep(txn, draft->plan, &trigger->plan, err));
     TRY(bytes_keep(txn, draft->data, &trigger->data, err));
-    return draft->flags & TRIGGER_FOLLOWS ? follow(txn, trigger, &draft->leader, err) : QSHM_OK;
+    return draft->flags & TRIGGER_FOLLOWS ? follow(txn, trigger, draft, err) : QSHM_OK;
+}
+
+/* A count limits a simple trigger's slots. A finer grid must not use them up in the past. */
+static void keep_slots_left(const struct progress *before, struct progress *progress,
+                            int64_t now_ms)
+{
+    if (progress->repeat_count < 0 || !before->next_ms ||
+        progress->interval_ms >= before->interval_ms)
+        return;
+    int64_t used = (before->next_ms - before->start_ms) / before->interval_ms;
+    int64_t past = (now_ms - before->start_ms + progress->interval_ms - 1) / progress->interval_ms;
+    if (past > used && used >= 0)
+        progress->start_ms += (past - used) * progress->interval_ms;
 }
 
 /* A changed declaration carries on from where the old one stood, and repeats none of its times. */
@@ -142,6 +157,8 @@ static enum search carry_on(const struct txn *txn, const struct trigger *old,
     if (same_origin) {
         progress->start_ms = before->start_ms;
         progress->times_fired = before->times_fired;
+        if (kind == QSHM_SIMPLE)
+            keep_slots_left(before, progress, txn->now_ms);
     }
     bool is_due = before->next_ms && before->next_ms <= txn->now_ms && !before->searching &&
                   old->state < QSHM_COMPLETE;
@@ -182,6 +199,9 @@ qshm_status trigger_put(struct txn *txn, const struct trigger_draft *draft,
         const struct timeline *timeline = timeline_of(store, trigger, &room);
         result = carries_on ? carry_on(txn, &before, timeline, trigger, &progress)
                             : progress_seek(&progress, timeline, 0);
+    } else if (carries_on && before.flags & TRIGGER_FOLLOWS) {
+        progress.previous_ms = before.progress.previous_ms;
+        progress.times_fired = before.progress.times_fired;
     }
     trigger_advance(txn, trigger, paused ? QSHM_PAUSED : QSHM_WAITING, &progress, result);
     event_note(txn, QSHM_EVENT_SCHEDULED, QSHM_TRIGGERS, NULL, trigger, NULL);
@@ -239,9 +259,26 @@ void trigger_remove(struct txn *txn, const struct trigger *trigger)
     trigger_discard(txn, trigger);
 }
 
+bool job_tries_again(const qshm_store *store, const struct job *job)
+{
+    return job->flags & JOB_RECOVERS || terms_of(store, job)->retries;
+}
+
+/* Its job might go with it, and with the job that run's retry or recovery. */
+static bool has_run_to_wait_for(const qshm_store *store, const struct trigger *trigger)
+{
+    const struct job *job = job_at(store, trigger->job);
+    EACH_RUN_OF (run, store, job)
+        if (store->runs[run].state >= RUN_RUNNING &&
+            store->runs[run].trigger == trigger_slot(store, trigger))
+            return job_tries_again(store, job);
+    return false;
+}
+
 OUT_OF_LINE void trigger_finish(struct txn *txn, const struct trigger *trigger)
 {
-    if (!(trigger->flags & (TRIGGER_DECLARED | TRIGGER_AT_BOOT)))
+    if (!(trigger->flags & (TRIGGER_DECLARED | TRIGGER_AT_BOOT)) &&
+        !has_run_to_wait_for(txn->store, trigger))
         trigger_remove(txn, trigger);
 }
 

@@ -9,7 +9,17 @@ const struct trigger *trigger_find(const qshm_store *store, const struct key *ke
 /* Whether the draft says the same, whatever its source. */
 bool trigger_is_same(const qshm_store *store, const struct trigger *trigger,
                      const struct trigger_draft *draft);
-uint32_t followers_of(const qshm_store *store, const struct job *leader);
+
+/* One frame of the journal takes the fires of all a job's followers, data and all. So of the
+ * QSHM_FOLLOWERS_MAX places after a job, a trigger with much data takes several. */
+#define FOLLOWER_PLACE_BYTES 4096
+
+static inline uint32_t follower_places(size_t data_length)
+{
+    return 1 + (uint32_t)(data_length / FOLLOWER_PLACE_BYTES);
+}
+
+uint32_t places_after(const qshm_store *store, const struct job *leader);
 qshm_status fail_followers(const struct key *leader, qshm_error *err);
 
 /* Gives a new record, which has its name, to its group and to `job`. It has no state yet. */
@@ -25,7 +35,9 @@ uint32_t walk_next_trigger(const qshm_store *store, const struct walk *walk);
 /* The first is silent. */
 void trigger_discard(struct txn *txn, const struct trigger *trigger);
 void trigger_remove(struct txn *txn, const struct trigger *trigger);
-/* For one that has no fire left: removes it, unless it must be remembered. */
+bool job_tries_again(const qshm_store *store, const struct job *job);
+/* For one that has no fire left: removes it, unless it must be remembered, or has a run that may
+ * yet be tried again. */
 void trigger_finish(struct txn *txn, const struct trigger *trigger);
 
 /* For the end of the hold. */
