@@ -14,10 +14,11 @@ void error_set_full(const qshm_store *store, unsigned tag, qshm_error *err)
                      : tag == TAG_TRIGGER ? settings->triggers
                                           : store->arenas[tag].capacity;
     if (tag == TAG_BLOB)
-        error_set(err, QSHM_EFULL,
-                  "the store's %llu KiB for commands, data and long names are not enough\n"
-                  "Remove unused jobs, or enlarge the store with \"qctl resize --data SIZE\".",
-                  (unsigned long long)settings->data_bytes >> 10);
+        error_set(
+            err, QSHM_EFULL,
+            "the store's %llu KiB for commands, data and long names are not enough\n"
+            "Remove unused jobs, or enlarge the store with \"qctl resize --data-bytes SIZE\".",
+            (unsigned long long)settings->data_bytes >> 10);
     else if (tag == TAG_ZONE)
         error_set(err, QSHM_EFULL,
                   "the store has met its limit of %d time zones\n"
