@@ -54,7 +54,9 @@ static uint32_t make_node(struct undo *undo, const struct due *due, unsigned lev
 static void free_node(struct undo *undo, const struct due *due, const struct due_node *node)
 {
     struct due_state *state = undo_bytes(undo, due->state, sizeof *state);
-    edit_header(undo, node)->next_free = state->free;
+    struct due_node *freed = edit_header(undo, node);
+    freed->next_free = state->free;
+    freed->end = 0; /* which no node in a tree has */
     state->free = (uint32_t)(node - due->nodes);
 }
 
@@ -387,7 +389,7 @@ const char *due_check_pool(const struct due *due, uint32_t nodes)
     if (high > due->capacity)
         return "its bounds are damaged";
     for (uint32_t slot = due->state->free; slot; slot = due->nodes[slot].next_free)
-        if (slot > high || ++nodes > high)
+        if (slot > high || due->nodes[slot].end || ++nodes > high)
             return "the free list is broken";
     for (uint32_t slot = high + 1; slot <= due->capacity; slot++)
         if (due->nodes[slot].next_free)

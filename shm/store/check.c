@@ -138,6 +138,7 @@ static const char *trigger_fields(struct check *check, uint32_t slot)
     REQUIRE(trigger->progress.next_ms >= 0 && trigger->progress.next_ms <= 2 * TIME_MAX_MS,
             "its next time is out of range");
     REQUIRE(!extra || (is_time(trigger->extra.scheduled_ms) &&
+                       trigger->extra.id <= store->header->totals.last_extra &&
                        trigger->extra.cause <= QSHM_CAUSE_RECOVERY),
             "its fields are damaged");
     REQUIRE(trigger_is_queued(trigger) || (!trigger->left && !trigger->right),
@@ -251,6 +252,9 @@ static const char *header_fields(const struct check *check)
                 header->totals.events.position % 8 == 0 &&
                 header->totals.events.position <= header->events.touched &&
                 header->events.published <= header->totals.events.sequence &&
+                !((header->totals.events.sequence | header->totals.last_run |
+                   header->totals.last_extra) >>
+                  62) &&
                 header->seed == store->blobs.seed,
             "its fields are damaged");
     REQUIRE(header->bulk.phase <= BULK_TIDYING && is_flag(&header->bulk.left_bereft_jobs) &&

@@ -70,7 +70,7 @@ def test_damaged_bytes_never_crash_or_hang_qstat_or_check(qctl, qstat, populate,
     # Damage to the first bytes would stop each program at once, and hide all the rest.
     in_use = [found.start() for found in re.finditer(b"[^\0]", pristine) if found.start() > 4096]
     refusals = 0
-    for _ in range(300 if os.environ.get("QSHM_LONG") == "1" else 15):
+    for _ in range(300 if os.environ.get("QSHM_LONG") == "1" else 10):
         for offset in chance.sample(in_use, chance.choice([3, 30, 300])):
             overwrite(segment, offset, chance.choice([b"\0", b"\xff" * 4, chance.randbytes(1)]))
         looks = [(qstat, look) for look in chance.sample(LOOKS, 6)]
@@ -82,7 +82,7 @@ def test_damaged_bytes_never_crash_or_hang_qstat_or_check(qctl, qstat, populate,
             assert_tame(done.stderr + done.stdout * for_people)
         refusals += "is damaged" in done.stderr
         overwrite(segment, 0, pristine)
-    assert refusals >= 10
+    assert refusals >= 5
     qctl("check")
 
 

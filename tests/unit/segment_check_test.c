@@ -190,6 +190,7 @@ DAMAGE_TEST(damage_to_the_due_index_is_reported)
     BREAK(leaf->entries[3] = leaf->entries[2], "entries are out of order");
     BREAK(leaf->end--, "ready to run is not in it");
     BREAK(header->due.free = UINT32_MAX, "free list");
+    BREAK((header->due.high++, header->due.free = inner->link), "free list");
     BREAK(header->due.high++, "nodes are neither used nor free");
     BREAK(nodes[header->due.high + 1].next_free = 1, "not blank");
 }
@@ -198,6 +199,7 @@ DAMAGE_TEST(damage_to_the_header_the_logs_and_the_locks_is_reported)
 {
     struct journal_shared *journal = the.store->journal_shared;
     BREAK(header->seed++, "header: its fields");
+    BREAK(header->totals.last_run = UINT64_MAX, "header: its fields");
     BREAK(header->events.published++, "header: its fields");
     BREAK(header->bulk.phase = BULK_TIDYING + 1, "bulk work");
     BREAK(memset(&header->lock, 0, sizeof header->lock), "the store's lock");
