@@ -595,7 +595,8 @@ typedef struct qshm_filter {
     uint64_t after;    /* events: those after this sequence number (all that are kept) */
     int64_t since_ms;  /* runs: those that had not ended before this */
     /* Triggers: in order of time, at most this many, and only the earliest of each job that is not
-     * paused. Its cost does not depend on the number of triggers. */
+     * paused. Its cost does not depend on the number of triggers, so `group` and `job` only sift
+     * the soonest of the whole store. */
     uint32_t soonest;
     bool extra_fires; /* triggers: also pending retries, recoveries and manual fires */
     bool running;     /* runs: only those going on */

@@ -37,6 +37,14 @@ static struct trigger *make_like(struct txn *txn, const struct job *job,
     return trigger;
 }
 
+/* No pause reaches a ghost, so the trigger that carries on for it is asked. */
+static unsigned pause_of(const qshm_store *store, const struct trigger *origin)
+{
+    const struct trigger *heir =
+        origin->flags & TRIGGER_LIVE ? NULL : trigger_namesake(store, origin);
+    return (heir && heir->progress.previous_ms ? heir : origin)->flags & TRIGGER_PAUSE_ASKED;
+}
+
 OUT_OF_LINE bool extra_add(struct txn *txn, const struct trigger *origin, struct extra extra,
                            bool owed)
 {
@@ -49,7 +57,7 @@ OUT_OF_LINE bool extra_add(struct txn *txn, const struct trigger *origin, struct
     struct trigger *trigger = make_like(txn, job_at(store, origin->job), &origin->record,
                                         blob_share(&txn->undo, &store->blobs, origin->data), extra);
     trigger->priority = origin->priority;
-    trigger->flags |= origin->flags & TRIGGER_PAUSE_ASKED;
+    trigger->flags |= pause_of(store, origin);
     trigger_settle(txn, trigger, trigger->flags & TRIGGER_PAUSE_ASKED ? QSHM_PAUSED : QSHM_WAITING,
                    NULL);
     return true;

@@ -28,8 +28,7 @@ static const struct queue *first_queue(const qshm_store *store, const struct wor
     return found;
 }
 
-/* The records of a fire are seldom in the cache, but it is known which come next.
- */
+/* The records of a fire are seldom in the cache, but it is known which come next. */
 static void fetch_ahead(const qshm_store *store, const struct queue *queue)
 {
     const struct due_entry *entry = due_ahead(&store->due, &queue->due);

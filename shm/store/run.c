@@ -220,13 +220,9 @@ static OUT_OF_LINE void call_followers(struct txn *txn, const struct job *leader
 static const struct trigger *instructed_trigger(const qshm_store *store,
                                                 const struct trigger *fired)
 {
-    if (!(fired->flags & TRIGGER_EXTRA))
-        return fired->flags & TRIGGER_LIVE ? fired : NULL;
-    char name[KEY_ROOM];
-    qshm_bytes text = {name, name_of(store, &fired->record, name)};
-    const struct trigger *origin =
-        trigger_at(store, index_find(&store->arenas[TAG_TRIGGER], NULL, fired->record.scope, text));
-    return origin->job == fired->job && !fired->extra.ticket ? origin : NULL;
+    if (fired->flags & TRIGGER_EXTRA)
+        return trigger_namesake(store, fired);
+    return fired->flags & TRIGGER_LIVE ? fired : NULL;
 }
 
 static OUT_OF_LINE bool obey(struct txn *txn, const struct run *run, qshm_instruction instruction)

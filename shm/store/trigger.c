@@ -13,6 +13,16 @@ const struct trigger *trigger_find(const qshm_store *store, const struct key *ke
     return slot ? trigger_at(store, slot) : NULL;
 }
 
+const struct trigger *trigger_namesake(const qshm_store *store, const struct trigger *keyless)
+{
+    char name[KEY_ROOM];
+    qshm_bytes text = {name, name_of(store, &keyless->record, name)};
+    const struct trigger *found = trigger_at(
+        store, index_find(&store->arenas[TAG_TRIGGER], NULL, keyless->record.scope, text));
+    bool is_manual = keyless->flags & TRIGGER_EXTRA && keyless->extra.ticket;
+    return found->job == keyless->job && !is_manual ? found : NULL;
+}
+
 static uint32_t calendar_named(const qshm_store *store, qshm_bytes name)
 {
     const struct named_calendar *calendar = calendar_find(store, name);

@@ -6,6 +6,8 @@
 #include "store/txn.h"
 
 const struct trigger *trigger_find(const qshm_store *store, const struct key *key);
+/* For a ghost or an extra fire: the trigger of its job that has its name now, or NULL. */
+const struct trigger *trigger_namesake(const qshm_store *store, const struct trigger *keyless);
 /* Whether the draft says the same, whatever its source. */
 bool trigger_is_same(const qshm_store *store, const struct trigger *trigger,
                      const struct trigger_draft *draft);

@@ -414,6 +414,9 @@ static bool try_again(struct model *m, const struct model_run *run, qshm_outcome
     const struct job_terms *job = &m->jobs[again.terms.job].terms;
     int attempts = is_extra(&again) ? again.attempt : 1, retries = attempts - 1 - again.recoveries;
     int delay_ms = RETRY_DELAY_MS << retries;
+    const struct source *heir = again.live ? NULL : find(m, again.terms.key);
+    if (heir && stands_for(heir, &again))
+        again.pause_asked = heir->pause_asked;
     again.attempt = attempts + 1;
     again.scheduled_ms = run->scheduled_ms;
     if (outcome == QSHM_OUTCOME_CRASHED) {

@@ -202,6 +202,21 @@ STORE_TEST(a_retry_is_paused_and_resumed_with_its_trigger)
     THEN_RUNS("g/j@100:retry#3");
 }
 
+STORE_TEST(a_retry_heeds_the_pause_of_a_trigger_that_was_changed_during_the_run)
+{
+    OK(qshm_declare(the.store, "app", JOB("g/j", .retries = 1), EVERY(NULL, 100), &the.err));
+    when_clock_is(100);
+    const qshm_run *run = when_claimed();
+    OK(qshm_declare(the.store, "app", JOB("g/j", .retries = 1), EVERY(NULL, 100, .priority = 9),
+                    &the.err));
+    OK(qshm_pause_job(the.store, "g/j", &the.err));
+    COMPLETE(run, FAILED);
+    when_clock_is(110);
+    THEN_RUNS("");
+    OK(qshm_resume_trigger(the.store, "g/j", &the.err));
+    THEN_RUNS("g/j@100:retry#2");
+}
+
 STORE_TEST(a_run_is_recovered_although_a_later_and_last_run_has_ended)
 {
     ADD(JOB("g/j", .allow_overlap = true, .recover = true), EVERY("g/t", 1, .count = 2));
