@@ -150,8 +150,7 @@ static bool stems_from(const qshm_store *store, const struct trigger *fire,
 bool sweep_step(struct txn *txn, const struct sweep *sweep, struct walk *walk)
 {
     const qshm_store *store = txn->store;
-    const struct trigger *origin =
-        sweep->scope == OF_TRIGGER ? trigger_at(store, sweep->slot) : NULL;
+    bool of_one = sweep->scope == OF_TRIGGER;
     if (!walk->started)
         start(txn, sweep, walk);
     while (walk->trigger || walk_on(txn, sweep, walk)) {
@@ -160,14 +159,14 @@ bool sweep_step(struct txn *txn, const struct sweep *sweep, struct walk *walk)
         if (walk->trigger) {
             const struct trigger *trigger = trigger_at(store, walk->trigger);
             walk->trigger = walk_next_trigger(store, walk);
-            if (!origin || stems_from(store, trigger, origin))
+            if (!of_one || stems_from(store, trigger, trigger_at(store, sweep->slot)))
                 act(txn, sweep, trigger);
             else
                 txn->steps++;
         }
     }
-    if (origin)
-        act(txn, sweep, origin);
+    if (of_one)
+        act(txn, sweep, trigger_at(store, sweep->slot));
     return true;
 }
 
