@@ -61,6 +61,13 @@ PAD=
     has(found["fourth"], kind="boot")
 
 
+def test_backslashes_as_in_debian_cron(load, jobs):
+    done = load("\n".join("@daily " + line for line in (r"a \\n \\\\ \x", r"b \\%c\\d", r"c \\\%")))
+    assert {command: job["input"] for command, job in jobs().items()} == {
+        r"a \n \\ \x": None, "b \\": "c\\\\d\n", r"c \%": None}
+    assert "cronie" in done.stderr
+
+
 def test_b32_percent_signs(load, jobs):
     done = load("@daily date +\\%F\n@daily cat%a%b\n@daily echo '50% \\% off'\n@daily tr -d '\\n'")
     assert {command: job["input"] for command, job in jobs().items()} == {

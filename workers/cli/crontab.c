@@ -131,15 +131,13 @@ static qshm_status read_schedule(char **rest, const char **cron, qshm_error *err
 }
 
 /* The first bare % ends the command, and the others are newlines of its input, which ends in one.
- * Quotes protect nothing. Returns the input, for the caller to free, or NULL. */
+ * Quotes protect nothing. As in Debian's cron, two backslashes in the command make one.
+ * Returns the input, for the caller to free, or NULL. */
 static char *split_at_percent(char *command)
 {
     char *input = NULL, *to = command;
     for (const char *from = command; *from; from++) {
-        if (from[0] == '\\' && from[1] == '\\' && !input) {
-            *to++ = *from++;
-            *to++ = *from;
-        } else if (from[0] == '\\' && from[1] == '%') {
+        if (from[0] == '\\' && (from[1] == '%' || (from[1] == '\\' && !input))) {
             *to++ = *++from;
         } else if (*from != '%') {
             *to++ = *from;
@@ -179,6 +177,7 @@ static qshm_status read_entry(parser *state, char *rest, unsigned number, qshm_e
         return cli_fail(err, QSHM_EINVAL,
                         "the schedule \"%.80s\" has no command\nAdd one, or remove the line.",
                         entry.cron ? entry.cron : "@reboot");
+    entry.doubled_backslash = strstr(rest, "\\\\");
     char *input = split_at_percent(rest);
     trim_command(rest);
     entry.command = rest;

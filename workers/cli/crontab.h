@@ -15,6 +15,7 @@ typedef struct crontab_entry {
     const char *command; /* up to the first bare % */
     const char *input;   /* what follows that, or NULL */
     const char *const *variables; /* "NAME=value" as set above the line, ended by NULL */
+    bool doubled_backslash;       /* as written; crons differ on it */
 } crontab_entry;
 
 typedef qshm_status crontab_entry_fn(void *context, const crontab_entry *entry, qshm_error *err);

@@ -139,9 +139,9 @@ static void advise_on_entry(importer *state, const crontab_entry *entry)
                    "the command is cut at its first %%, after \"%.200s\"; as in cron, the rest is "
                    "its standard input\nWrite \\%% for a percent sign.",
                    entry->command);
-    if (strstr(entry->command, "\\\\"))
-        advice_add(so_far, "the shell will get both backslashes of \\\\, as from most crons\n"
-                           "Debian's cron passes on only one. Remove one if the line needs that.");
+    if (entry->doubled_backslash)
+        advice_add(so_far, "as in Debian's cron, \\\\ in a command is one backslash\n"
+                           "If the file is from cronie, which keeps both, write four.");
     const char *zone = setting(entry, "TZ");
     if (zone && entry->cron && !setting(entry, "CRON_TZ") && strcmp(zone, state->set.zone) != 0 &&
         advice_is_new(so_far, "TZ", zone))
