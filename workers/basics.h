@@ -2,18 +2,12 @@
 #ifndef QSHM_WORKERS_BASICS_H
 #define QSHM_WORKERS_BASICS_H
 
+#include "clocks.h"
 #include "qshm.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <time.h>
-
-static inline int64_t monotonic_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 /* A signal cuts the pause short. */
 static inline void pause_us(long us)

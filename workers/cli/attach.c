@@ -6,6 +6,7 @@
 #include "cli/progress.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
 #include <limits.h>
 #include <pwd.h>
@@ -16,6 +17,15 @@
 #include <unistd.h>
 
 #define NO_GROUP 65534
+
+void cli_start(void)
+{
+    /* Write-only, so that a closed input is an error and not an empty file. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_WRONLY) != fd)
+            cli_die("could not open /dev/null: %s", strerror(errno));
+    umask(umask(0) & ~S_IRWXU);
+}
 
 const char *cli_store_option(int *argc, char **argv)
 {

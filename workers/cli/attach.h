@@ -4,6 +4,10 @@
 
 #include "qshm.h"
 
+/* First of all. Opens /dev/null for a standard descriptor that is closed, lest a store's file take
+ * its number and get our messages, and lifts a umask that would lock us out of our own files. */
+void cli_start(void);
+
 /* Takes `--store DIR` and `--store=DIR` out of the arguments, wherever they stand before "--",
  * and returns DIR, else the default directory. Call it before getopt. Exits on misuse. */
 const char *cli_store_dir(int *argc, char **argv);

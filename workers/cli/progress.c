@@ -1,11 +1,12 @@
 /* progress.c - the line is redrawn ten times a second at most, and always erased. */
 #include "cli/progress.h"
 
+#include "clocks.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
 static int64_t next_draw_ms;
@@ -13,9 +14,7 @@ static bool shown;
 
 void progress_show(void *label, uint64_t done, uint64_t total)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    int64_t now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    int64_t now_ms = ms_on(CLOCK_MONOTONIC_COARSE);
     if (!next_draw_ms)
         next_draw_ms = now_ms + 500;
     if (now_ms < next_draw_ms)

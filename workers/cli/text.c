@@ -1,7 +1,9 @@
 /* text.c - values as people read them. What comes out of here cannot drive a terminal. */
 #include "cli/text.h"
 
+#include <ctype.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 size_t text_decode(const char *text, size_t length, uint32_t *code)
@@ -153,6 +155,22 @@ short_text text_size(uint64_t bytes)
     else
         snprintf(result.text, sizeof result.text, "%.1f %ciB", amount, *prefix);
     return result;
+}
+
+bool text_read_size(const char *text, uint64_t *bytes)
+{
+    static const char prefixes[] = "KMGT";
+    char *unit;
+    double size = strtod(text, &unit);
+    unit += strspn(unit, " \t");
+    const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+    if (prefix) {
+        size *= (double)(1024ULL << 10 * (prefix - prefixes));
+        unit += tolower((unsigned char)unit[1]) == 'i' ? 2 : 1;
+    }
+    bool valid = size >= 1 && size < 0x1p60 && (!*unit || strcasecmp(unit, "B") == 0);
+    *bytes = valid ? (uint64_t)size : 0;
+    return valid;
 }
 
 short_text text_count(uint64_t count, const char *noun)

@@ -34,6 +34,8 @@ short_text text_duration(int64_t ms);
 short_text text_rough_duration(int64_t ms);
 /* "512 B", "1.5 MiB". */
 short_text text_size(uint64_t bytes);
+/* The reverse: "4096", "64K", "1.5 MiB". Returns whether `text` is a size of a byte or more. */
+bool text_read_size(const char *text, uint64_t *bytes);
 /* "1 job", "3 jobs". */
 short_text text_count(uint64_t count, const char *noun);
 

@@ -63,7 +63,9 @@ qshm_status textfile_read(const char *name, size_t limit, textfile *file, qshm_e
     bool standard = strcmp(name, "-") == 0;
     int fd = standard ? STDIN_FILENO : open(name, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return cli_fail(err, QSHM_ESYSTEM, "could not open %s: %s", name, strerror(errno));
+        return cli_fail(err, QSHM_ESYSTEM,
+                        "could not open %s: %s\nCheck its path, and who may read it.", name,
+                        strerror(errno));
     struct stat status;
     bool regular = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
     *file = (textfile){.name = cli_must(strdup(standard ? "standard input" : name)),

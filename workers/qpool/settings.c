@@ -4,6 +4,7 @@
 #include "cli/attach.h"
 #include "cli/message.h"
 #include "cli/suggest.h"
+#include "cli/text.h"
 #include "qshm_pool.h"
 
 #include <ctype.h>
@@ -101,17 +102,11 @@ static int64_t read_duration(const char *option, const char *text)
 
 static uint64_t read_size(const char *text)
 {
-    static const char units[] = "KMGT";
-    char *end;
-    double size = strtod(text, &end);
-    end += strspn(end, " ");
-    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-    if (unit && (!end[1] || !strcasecmp(end + 1, "B") || !strcasecmp(end + 1, "iB"))) {
-        size *= (double)(UINT64_C(1024) << 10 * (unit - units));
-        if (size >= 1 && size < 0x1p60)
-            return (uint64_t)size;
-    }
-    cli_misuse("--log-size \"%s\" is no size\nGive a number and a unit, such as 500M or 2G.", text);
+    uint64_t bytes;
+    if (!text_read_size(text, &bytes) || !isalpha((unsigned char)text[strlen(text) - 1]))
+        cli_misuse("--log-size \"%s\" is no size\nGive a number and a unit, such as 500M or 2G.",
+                   text);
+    return bytes;
 }
 
 static void take_option(settings *chosen, int option, const char *value)
