@@ -72,8 +72,11 @@ def test_a_taken_key_needs_replace(qctl, qstat):
     assert listing(qstat, "jobs")["job"]["command"] == ["true"]
     qctl("pause", "job")
     done = qctl(*again, "--replace", "--", "false")
-    assert done.stdout.startswith("replaced job job") and "was paused" in done.stderr
-    assert listing(qstat, "jobs")["job"]["command"] == ["false"]
+    assert done.stdout.startswith("replaced job job") and "stays paused" in done.stderr
+    has(listing(qstat, "jobs")["job"], command=["false"], state="paused")
+    has(listing(qstat, "triggers")["job"], interval_ms=3600000)
+    qctl("resume", "job")
+    assert states(qstat) == {"job": "waiting"}
 
 
 @pytest.mark.parametrize("arguments, words", [

@@ -261,3 +261,19 @@ def test_a_full_dev_shm_is_explained(unshare, qctl):
     small = "mount -t tmpfs -o size=1m tmpfs /dev/shm"
     refusal(unshare(["--mount"], small, '"$0" add job --every 1s -- true', status=1), "--shm-size")
     qctl("add", "job", "--every", "1s", "--", "true")
+
+
+def test_closed_standard_descriptors_harm_nothing(qctl, qstat, store):
+    def close_them():
+        os.closerange(0, 3)
+
+    qctl("import", "-", "--user", "nobody", input="@daily true")
+    qctl("add", "job", "--every", "1h", "--", "true", preexec_fn=close_them)
+    qctl("import", "-", "--user", "nobody", preexec_fn=close_them, status=1)
+    assert [file for file in store.iterdir() if b"no worker" in file.read_bytes()] == []
+    assert len(qstat.json("jobs")) == 2
+
+
+def test_a_umask_does_not_lock_the_owner_out(qctl, store):
+    qctl("add", "job", "--every", "1h", "--", "true", umask=0o277)
+    assert {file.stat().st_mode & 0o777 for file in store.iterdir()} == {0o600}

@@ -50,13 +50,12 @@ static void report(qshm_store *store, const addition *what, bool replaced, bool 
                  : (what->job ? "added job" : "added trigger"),
         what->job || !what->trigger ? what->key : what->trigger->key, rest);
     free(rest);
-    if (is_paused(store, what->trigger))
+    if (was_paused)
+        cli_warn("it stays paused\n\"qctl resume\" lets it fire.");
+    else if (is_paused(store, what->trigger))
         cli_warn("it starts paused, as its group or the whole store is\nSee \"qstat groups\".");
-    else if (was_paused)
-        cli_warn("the old trigger was paused, and the new one is not\nPause it again if that is "
-                 "meant. \"qctl apply\" changes a job and keeps its pause.");
     else if (info && info->trigger->start_ms && info->next_fire_ms &&
-             info->next_fire_ms + info->trigger->misfire_threshold_ms < now_ms())
+             info->next_fire_ms + info->trigger->misfire_threshold_ms < wall_ms())
         cli_warn("%s is in the past, so it counts as missed: by default, it runs now", next);
     qshm_free(info);
 }
@@ -73,9 +72,12 @@ static void store_addition(qshm_store *store, void *context)
     bool replaced = what->job || !what->trigger
                         ? qshm_get_job(store, what->key, NULL, NULL) == QSHM_OK
                         : qshm_get_trigger(store, what->trigger->key, NULL, NULL) == QSHM_OK;
-    bool was_paused = is_paused(store, what->trigger);
+    /* Only a declaration keeps a pause. To replace and then pause could let a fire slip through. */
+    bool was_paused = what->flags & QSHM_REPLACE && is_paused(store, what->trigger);
     qshm_error err;
-    if (UNSTOPPED(qshm_add(store, what->job, what->trigger, what->flags, &err)) != QSHM_OK)
+    if (UNSTOPPED(was_paused
+                      ? qshm_declare(store, "qctl add", what->job, what->trigger, &err)
+                      : qshm_add(store, what->job, what->trigger, what->flags, &err)) != QSHM_OK)
         explain_refusal(store, what, &err);
     report(store, what, replaced, was_paused);
     advice warnings = {0};

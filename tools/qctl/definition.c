@@ -146,7 +146,7 @@ static void set_time(const field *part, const node *value, qshm_trigger *trigger
         node_die(value, "this would mean another time whenever the file is applied\n"
                         "Write \"at: 2030-03-01 09:00\".");
     if (part->type == FIELD_IN)
-        trigger->start_ms = now_ms() + value_duration(value, 0);
+        trigger->start_ms = wall_ms() + value_duration(value, 0);
     else if (!start || strcasecmp(value_text(value), "now") != 0)
         if (!(*(start ? &trigger->start_ms : &trigger->end_ms) = value_time(value, trigger->zone)))
             node_die(value, "\"%.80s\" is too early\nGive a time after the start of 1970.",

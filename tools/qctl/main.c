@@ -116,6 +116,7 @@ static const command *find_command(const char *family, const char *word)
 
 int main(int argc, char **argv)
 {
+    cli_start();
     const char *store = cli_store_option(&argc, argv), *family = NULL;
     if (argc > 1 && is_listed(" --version -V version ", argv[1])) {
         printf("qctl %s\n", qshm_version());

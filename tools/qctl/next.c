@@ -55,7 +55,7 @@ static qshm_trigger trigger_of(const request *asked, int64_t now)
 
 static int next(const request *asked)
 {
-    int64_t now = now_ms();
+    int64_t now = wall_ms();
     qshm_trigger trigger = trigger_of(asked, now);
     const node *limit = node_get(asked->options, "n");
     size_t max = limit ? (size_t)value_number(limit, 1, TIMES_MAX) : 5, count = 0;

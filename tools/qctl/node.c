@@ -87,7 +87,11 @@ const node *node_get(const node *map, const char *key)
 _Noreturn static void report(const node *where, qshm_error *err)
 {
     if (where->key)
-        cli_prefix_error(err, "%s%.80s", where->file ? "" : "--", where->key);
+        cli_prefix_error(err, "%s%.80s",
+                         where->file               ? ""
+                         : strlen(where->key) == 1 ? "-"
+                                                   : "--",
+                         where->key);
     if (where->file)
         cli_prefix_error(err, "%s: line %u", where->file, where->line);
     cli_report(err);

@@ -127,7 +127,7 @@ static int follow(follower *self, const qshm_info *before, int64_t patience_ms)
         if (absences > 1) /* once may be the moment between an attempt and its retry */
             cli_die("the run of %s was cancelled, or its job removed, before it could start",
                     text_key(self->job));
-        if (!self->done && patience_ms && now_ms() > before->now_ms + patience_ms) {
+        if (!self->done && patience_ms && wall_ms() > before->now_ms + patience_ms) {
             cli_note("gave up waiting after %s; the run of %s is not cancelled",
                      text_duration(patience_ms).text, text_key(self->job));
             self->status = EXIT_TIMEOUT;

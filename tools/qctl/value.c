@@ -13,13 +13,6 @@
 
 #define DAY_MS 86400000
 
-int64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 static const char *skip_blanks(const char *text)
 {
     return text + strspn(text, " \t");
@@ -62,18 +55,10 @@ int64_t value_number(const node *value, int64_t least, int64_t most)
 
 uint64_t value_bytes(const node *value)
 {
-    static const char prefixes[] = "KMGT";
-    char *end;
-    double bytes = strtod(value_text(value), &end);
-    const char *unit = skip_blanks(end);
-    const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
-    if (prefix) {
-        bytes *= (double)(1024ULL << 10 * (prefix - prefixes));
-        unit += tolower((unsigned char)unit[1]) == 'i' ? 2 : 1;
-    }
-    if (!(bytes >= 1 && bytes < 0x1p60) || (*unit && strcasecmp(unit, "B") != 0))
+    uint64_t bytes;
+    if (!text_read_size(value_text(value), &bytes))
         node_die(value, "\"%.80s\" is not a size\nFor example: 64MiB", value->text);
-    return (uint64_t)bytes;
+    return bytes;
 }
 
 int64_t value_duration(const node *value, int64_t least)
@@ -89,7 +74,7 @@ int64_t value_duration(const node *value, int64_t least)
 
 int64_t value_time(const node *value, const char *zone)
 {
-    int64_t ms = 0, later_ms = 0, now = now_ms();
+    int64_t ms = 0, later_ms = 0, now = wall_ms();
     qshm_error err;
     node_check(value, qshm_parse_time(value_text(value), zone, now, &ms, &err), &err);
     if (value->file &&

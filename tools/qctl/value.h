@@ -2,6 +2,7 @@
 #ifndef QCTL_VALUE_H
 #define QCTL_VALUE_H
 
+#include "clocks.h"
 #include "node.h"
 
 #include <jansson.h>
@@ -32,7 +33,5 @@ qshm_bytes value_data(const node *value);
 
 /* What a scalar without quotes stands for in data, if that is not a string; else NULL. */
 json_t *plain_meaning(const char *text);
-
-int64_t now_ms(void);
 
 #endif
