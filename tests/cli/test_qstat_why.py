@@ -50,10 +50,9 @@ def test_b11_an_error_is_shown_with_its_reason_and_remedy(qctl, qstat, stage):
     stage("end", "ok", "set_trigger_error", "no such table")
     [trigger] = qstat.json("triggers")
     assert trigger["state"] == qstat.json("jobs")[0]["state"] == "error"
-    assert trigger["reason"] in qstat("triggers").stdout
-    for words in [[], ["show", "job"], ["health"]]:
-        said = qstat(*words, status=None).stdout
-        assert trigger["reason"] + "; run 1 said: no such table" in said
+    assert trigger["reason"].endswith("; run 1 said: no such table")
+    for words in [[], ["triggers"], ["show", "job"], ["health"]]:
+        assert trigger["reason"] in qstat(*words, status=None).stdout
     qctl(*re.search("qctl (reset .*)", qstat("show", "job").stdout)[1].split())
     assert "error" not in problems(qstat)
 
@@ -98,6 +97,8 @@ def test_a_pause_is_traced_to_its_group_and_its_author(qctl, qstat, spawn):
     assert by_job in reasons(qstat, "lone")["paused"]
     assert by_group in reasons(qstat, "shop/mail")["paused"]
     assert 'group "shop"' in reasons(qstat, "shop/mail")["paused"]
+    qctl("add", "shop/mail", "--trigger", "second", "--cron", YEARLY)
+    assert qstat("show", "shop/mail").stdout.count('group "shop" was paused') == 1
     assert [job["state"] for job in qstat.json()["jobs"]] == ["paused"] * 3
     assert problems(qstat) == {}
     for job in ["lone", "shop/mail"]:

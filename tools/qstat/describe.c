@@ -7,9 +7,12 @@
 #include "phrase.h"
 #include "process.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #define TRIGGERS_CONSULTED 64 /* for the state of a job that has nothing waiting */
+#define RUNS_CONSULTED 10     /* for what put a trigger into the error state */
+#define ERRORS_EXPLAINED 100  /* in one listing, as each costs a search of the history */
 
 static void put_word(record *r, const char *name, qshm_vocabulary vocabulary, unsigned value)
 {
@@ -97,7 +100,25 @@ static void describe_job(view *v, const qshm_job_info *info, record *r)
     r->rank = info->running && !next_ms ? 0 : soonest_first(next_ms);
 }
 
-static void describe_trigger(const qshm_trigger_info *info, record *r)
+void describe_error_state(view *v, const qshm_trigger_info *trigger, char *text, size_t size)
+{
+    /* A run that set the state says why: the trigger's own last one, or else the job's. */
+    char said[256] = "";
+    int seen = 0;
+    FOR_EACH (at, v, QSHM_RUNS, FILTER(.job = trigger->trigger->job)) {
+        const qshm_event *run = at.item.run;
+        bool own = run->trigger && strcmp(run->trigger, trigger->trigger->key) == 0;
+        if (run->kind == QSHM_EVENT_COMPLETED && run->message && *run->message && (own || !*said)) {
+            snprintf(said, sizeof said, "; run %" PRIu64 " said: ", run->run_id);
+            phrase_last_line(said, sizeof said, run->message);
+        }
+        if (own || ++seen == RUNS_CONSULTED)
+            break;
+    }
+    snprintf(text, size, "%s%s", trigger->reason ? trigger->reason : "no reason was given", said);
+}
+
+static void describe_trigger(view *v, const qshm_trigger_info *info, record *r)
 {
     const qshm_trigger *t = info->trigger;
     phrase_schedule(r->phrase, sizeof r->phrase, info);
@@ -108,7 +129,10 @@ static void describe_trigger(const qshm_trigger_info *info, record *r)
     put_optional(r, "due_ms", info->due_ms);
     put_optional(r, "previous_fire_ms", info->previous_fire_ms);
     put_number(r, "times_fired", info->times_fired);
-    put_text(r, "reason", info->reason);
+    bool explained = info->reason && v->errors_explained++ < ERRORS_EXPLAINED;
+    if (explained)
+        describe_error_state(v, info, r->reason, sizeof r->reason);
+    put_text(r, "reason", explained ? r->reason : info->reason);
     put_flag(r, "group_paused", info->group_paused);
     put_flag(r, "job_group_paused", info->job_group_paused);
     put_text(r, "queue", info->queue);
@@ -271,7 +295,7 @@ void describe(view *v, qshm_subject subject, qshm_item item, record *r)
     case QSHM_JOBS:
         return describe_job(v, item.job, r);
     case QSHM_TRIGGERS:
-        return describe_trigger(item.trigger, r);
+        return describe_trigger(v, item.trigger, r);
     case QSHM_CALENDARS:
         return describe_calendar(item.calendar, r);
     case QSHM_QUEUES:

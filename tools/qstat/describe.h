@@ -10,6 +10,9 @@ void describe(view *v, qshm_subject subject, qshm_item item, record *r);
 /* The same for the store as a whole. */
 void describe_store(const view *v, record *r);
 
+/* Why a trigger is in the error state, with the last words of the run that put it there. */
+void describe_error_state(view *v, const qshm_trigger_info *trigger, char *text, size_t size);
+
 typedef struct arena {
     const char *name;
     qshm_usage usage;

@@ -40,8 +40,8 @@ static void print_line(const record *r, const qshm_event *event)
         printf("run %" PRIu64 " of ", event->run_id);
     else if (key)
         printf("%s ", key == event->job ? "job" : "trigger");
-    else if (record_field(r, "subject")->text)
-        fputs(record_field(r, "subject")->text, stdout);
+    else if (event->subject != QSHM_GROUPS && record_field(r, "subject")->text)
+        printf("%s ", record_field(r, "subject")->text); /* of groups, the message says it all */
     if (key)
         text_put(stdout, text_key(key));
     if (outcome && event->kind != QSHM_EVENT_FIRED) {
@@ -52,7 +52,7 @@ static void print_line(const record *r, const qshm_event *event)
     if (took->kind == FIELD_NUMBER)
         printf(" after %s", text_rough_duration(took->number).text);
     if (*r->phrase) {
-        fputs(key ? ", " : " ", stdout);
+        fputs(key ? ", " : "", stdout);
         text_put(stdout, r->phrase);
     }
     putchar('\n');

@@ -21,7 +21,7 @@ typedef struct inquiry {
     const char *key;
     int64_t now_ms;
     findings found;
-    int calendars;
+    int calendars, pauses;
     int64_t due_ms; /* the earliest among triggers that are free to fire, or 0 */
     bool blocked, has_future;
 } inquiry;
@@ -138,7 +138,7 @@ static void explain_trigger(inquiry *q, const qshm_trigger_info *info)
                          phrase_when(info->due_ms, q->now_ms).text, paused ? ", but paused" : "");
         return;
     }
-    if (paused && untold(q, "paused"))
+    if (paused && q->pauses++ < TOLD_MAX)
         explain_pause(q, info);
     if (state == QSHM_ERROR && untold(q, "error"))
         problems_of_trigger(q->view, info, &q->found);

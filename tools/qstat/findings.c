@@ -22,6 +22,9 @@ void findings_add(findings *list, const char *kind, const char *about, const cha
     free(first);
     char *hint = whole[length] && whole[length + 1] ? whole + length + 1 : NULL;
     whole[length] = '\0';
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i].message, whole) == 0)
+            return free(whole); /* as when one cause holds for several triggers */
     list->items = cli_must(reallocarray(list->items, list->count + 1, sizeof *list->items));
     list->items[list->count++] =
         (finding){kind, about ? cli_must(strdup(about)) : NULL, whole, hint};

@@ -17,7 +17,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #define INTERVAL_MIN_MS 50
 #define INTERVAL_MAX_MS 3600000
@@ -109,9 +108,7 @@ static int64_t parse_duration(const char *option, const char *text, int64_t leas
 
 static int64_t parse_since(const char *text)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    int64_t now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000, ms;
+    int64_t now_ms = wall_ms(), ms;
     size_t length = strlen(text);
     if (length > 3 && strcasecmp(text + length - 3, "ago") == 0)
         length -= 3;
@@ -295,6 +292,7 @@ static const command *parse(int argc, char **argv, request *asked)
 
 int main(int argc, char **argv)
 {
+    cli_start();
     signal(SIGPIPE, SIG_DFL); /* a reader that has had enough is no error, whatever was inherited */
     request asked = {.dir = cli_store_dir(&argc, argv)};
     const command *c = parse(argc, argv, &asked);

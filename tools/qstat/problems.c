@@ -19,7 +19,6 @@
 #define NEARLY_FULL_PERCENT 90
 #define QUICK_ITEMS 4096
 #define SOONEST_CHECKED 256
-#define RUNS_CONSULTED 10
 
 typedef struct search {
     view *view;
@@ -233,23 +232,11 @@ static void check_failing(search *s)
 void problems_of_trigger(view *v, const qshm_trigger_info *trigger, findings *found)
 {
     const char *key = trigger->trigger->key, *job = trigger->trigger->job;
-    /* A run that set the state says why: the trigger's own last one, or else the job's. */
-    char said[256] = "";
-    int seen = 0;
-    FOR_EACH (at, v, QSHM_RUNS, FILTER(.job = job)) {
-        const qshm_event *run = at.item.run;
-        bool own = run->trigger && strcmp(run->trigger, key) == 0;
-        if (run->kind == QSHM_EVENT_COMPLETED && run->message && *run->message && (own || !*said)) {
-            snprintf(said, sizeof said, "; run %" PRIu64 " said: ", run->run_id);
-            phrase_last_line(said, sizeof said, run->message);
-        }
-        if (own || ++seen == RUNS_CONSULTED)
-            break;
-    }
+    char reason[512];
+    describe_error_state(v, trigger, reason, sizeof reason);
     findings_add(found, "error", job,
-                 "trigger \"%s\" is in the error state: %s%s\nMend the cause, then: qctl reset %s",
-                 text_key(key), trigger->reason ? trigger->reason : "no reason was given", said,
-                 quoted(job).text);
+                 "trigger \"%s\" is in the error state: %s\nMend the cause, then: qctl reset %s",
+                 text_key(key), reason, quoted(job).text);
 }
 
 static void check_errors(search *s)

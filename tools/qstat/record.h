@@ -31,9 +31,9 @@ typedef struct field {
 typedef struct record {
     size_t count;
     field fields[RECORD_FIELDS_MAX];
-    int64_t rank;     /* tables are in order of rank, */
-    const char *name; /* then name */
-    char phrase[512]; /* room for one text that is not in the item */
+    int64_t rank;                  /* tables are in order of rank, */
+    const char *name;              /* then name */
+    char phrase[512], reason[512]; /* room for texts that are not in the item */
 } record;
 
 /* Empties a record, which starts zeroed. */

@@ -5,6 +5,7 @@
 #ifndef QSTAT_VIEW_H
 #define QSTAT_VIEW_H
 
+#include "clocks.h"
 #include "request.h"
 
 typedef struct view {
@@ -14,6 +15,7 @@ typedef struct view {
     qshm_error error;
     unsigned opens;    /* when this changes, the store may be another */
     int64_t reopen_ms; /* not before this, on the monotonic clock */
+    uint64_t errors_explained;
 } view;
 
 /* These return whether the view is free of errors. */
@@ -30,7 +32,6 @@ qshm_calendar_info *view_calendar(view *v, const char *name);
  * neither in the store nor in what it keeps of `subject`. Returns whether the job is known. */
 bool view_knows_job(view *v, qshm_subject subject);
 
-int64_t monotonic_ms(void);
 /* A follower's pause. Flushes standard output, and exits if nobody reads that any more. */
 void follow_pause(void);
 
