@@ -73,6 +73,8 @@ typedef struct qshm_pool_options {
     void (*on_event)(void *context, qshm_pool_event event);
     qshm_note_fn *log; /* the only callback that workers call too (a line on standard error) */
     void *context;
+    /* Hears of each run that a worker of this pool left crashed, once that is on record. */
+    void (*on_crash)(void *context, const qshm_event *run);
 } qshm_pool_options;
 
 /* Opens the store in `dir` (NULL: the default), forks workers that run `handlers`, and replaces

@@ -1,4 +1,5 @@
 """How a command is started, and where its output and its failures go."""
+import contextlib
 import json
 import os
 import pwd
@@ -133,6 +134,27 @@ def test_the_hook_hears_of_failures_timeouts_and_crashes(site):
         "DEFAULT/slow timeout 143 "]
 
 
+def test_the_hook_hears_once_of_a_crash_at_any_moment(site):
+    site.add("brief", "true", "--misfire", "ignore", "--start", "2020-01-01", every="1s")
+    pool = site.pool("-w1", "--max-workers=1", "--quiet", "--on-failure",
+                     "echo $QSHM_RUN_ID >>heard", cwd=site.dir)
+
+    def crashed():
+        return [run["run_id"] for run in site.qstat.json("runs", "--outcome", "crashed")]
+
+    def kill_one():
+        for pid in site.workers():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        return len(crashed()) >= 8
+
+    site.wait(kill_one)
+    site.qctl("pause", "brief")
+    site.wait(lambda: not site.qstat.json("runs", "--outcome", "running"))
+    assert sorted(map(int, site.lines("heard", len(crashed())))) == sorted(crashed())
+    assert pool.output().count(": crashed") == len(crashed())
+
+
 def test_output_is_mailed_and_a_failing_sendmail_is_logged(site, env):
     sendmail = site.dir / "sendmail"
     sendmail.write_text(f'#!/bin/sh\n{{ echo "$@"; cat; }} >>{site.dir}/mail; echo busy; exit 75\n')
@@ -193,3 +215,11 @@ def test_a_job_of_an_unknown_user_is_not_run(site):
     site.pool()
     assert 'no user "no-such-user"' in site.ended("job")[0]["message"]
     assert not (site.dir / "ran").exists()
+
+
+@pytest.mark.parametrize("pool_home, named", [(None, False), (None, True), ("/elsewhere", True)])
+def test_a_command_has_its_users_home(site, bin_dir, pool_home, named):
+    me = pwd.getpwuid(os.geteuid())
+    site.add("job", 'echo "$HOME $USER $LOGNAME" >seen', *["--user", me.pw_name] * named)
+    site.spawn("env", f"HOME={pool_home}" if pool_home else "-uHOME", bin_dir / "qpool", "-w1")
+    assert site.lines("seen") == [f"{me.pw_dir} {me.pw_name} {me.pw_name}"]

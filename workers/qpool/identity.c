@@ -75,10 +75,16 @@ static void take_ids(identity *who, const struct passwd *entry)
     while (getgrouplist(entry->pw_name, who->gid, who->groups, &who->group_count) < 0);
 }
 
-static void put_clean_environment(identity *who, const struct passwd *entry)
+static void put_environment(identity *who, const struct passwd *entry, bool clean)
 {
-    identity_put(who, "PATH=" CLEAN_PATH);
-    identity_put(who, "SHELL=/bin/sh");
+    if (clean) {
+        identity_put(who, "PATH=" CLEAN_PATH);
+        identity_put(who, "SHELL=/bin/sh");
+    } else {
+        for (char **variable = environ; variable && *variable; variable++)
+            append(who, *variable);
+    }
+    /* Also for the pool's own user: systemd gives root's services no HOME, and cron gave one. */
     if (entry) {
         identity_putf(who, "HOME=%s", entry->pw_dir);
         identity_putf(who, "USER=%s", entry->pw_name);
@@ -89,7 +95,7 @@ static void put_clean_environment(identity *who, const struct passwd *entry)
 qshm_status identity_init(identity *who, const char *user, qshm_error *err)
 {
     *who = (identity){0};
-    const struct passwd *entry = user || withheld ? look_up(user) : NULL;
+    const struct passwd *entry = user || withheld || !getenv("HOME") ? look_up(user) : NULL;
     if (user && !entry)
         return cli_fail(err, QSHM_ENOTFOUND, "there is no user \"%s\" on this host", user);
     bool foreign = entry && entry->pw_uid != geteuid();
@@ -97,11 +103,7 @@ qshm_status identity_init(identity *who, const char *user, qshm_error *err)
         return cli_fail(err, QSHM_EPERM, "only a root pool can run a job as user \"%s\"", user);
     if (entry)
         who->home = cli_must(strdup(entry->pw_dir));
-    if (foreign || withheld)
-        put_clean_environment(who, entry);
-    else
-        for (char **variable = environ; variable && *variable; variable++)
-            append(who, *variable);
+    put_environment(who, entry, foreign || withheld);
     if (foreign)
         take_ids(who, entry);
     return QSHM_OK;

@@ -35,10 +35,8 @@ static void do_nothing(int signal)
 
 void launch_prepare(void)
 {
-    /* This also fills any gap among the standard descriptors. */
-    while ((null_device = open("/dev/null", O_RDWR)) <= STDERR_FILENO)
-        if (null_device < 0)
-            cli_die("could not open /dev/null: %s", strerror(errno));
+    if ((null_device = open("/dev/null", O_RDWR)) < 0)
+        cli_die("could not open /dev/null: %s", strerror(errno));
     close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
     /* Exec resets a signal that is caught, but not one that is ignored. */
     struct sigaction action, caught = {.sa_handler = do_nothing, .sa_flags = SA_RESTART};

@@ -80,6 +80,18 @@ static void on_event(void *context, qshm_pool_event event)
     }
 }
 
+/* The roster misses a worker that died just before its command started, or just after it ended. */
+static void on_crash(void *context, const qshm_event *run)
+{
+    (void)context;
+    run_label label = {.attempt = run->attempt,
+                       .id = run->run_id,
+                       .scheduled_ms = run->scheduled_ms,
+                       .started_ms = run->started_ms};
+    snprintf(label.job, sizeof label.job, "%s", run->job);
+    report_crash(&label);
+}
+
 static void on_note(void *context, const char *text)
 {
     (void)context;
@@ -113,6 +125,7 @@ static void settle_in(void)
 int main(int argc, char **argv)
 {
     qshm_error err;
+    cli_start();
     settings_read(&chosen, argc, argv);
     launch_prepare();
     log_configure(chosen.json, chosen.quiet);
@@ -134,7 +147,8 @@ int main(int argc, char **argv)
                                  .cancel_ms = chosen.grace_ms + CANCEL_MARGIN_MS,
                                  .declare = chosen.crontab ? declare_crontab : NULL,
                                  .on_event = on_event,
-                                 .log = on_note};
+                                 .log = on_note,
+                                 .on_crash = on_crash};
     cli_check(qshm_pool_run(chosen.store, handlers, &options, &err), &err);
     log_note(NULL, "stopped");
     return EXIT_SUCCESS;

@@ -4,6 +4,7 @@
 
 #include "cli/text.h"
 #include "process.h"
+#include "roster.h"
 #include "tree.h"
 
 #include <inttypes.h>
@@ -78,6 +79,8 @@ void report_to_hook(const run_label *run, const run_ending *ending)
 
 void report_crash(const run_label *run)
 {
+    if (!roster_is_first_to_tell(run))
+        return;
     run_ending ending = {.outcome = QSHM_OUTCOME_CRASHED, .message = "its worker died"};
     log_end(run, &ending, -1);
     if (report_is_due_to_hook(ending.outcome))

@@ -15,7 +15,7 @@ bool report_is_due_to_hook(qshm_outcome outcome);
 void report_to_hook(const run_label *run, const run_ending *ending);
 void report_by_mail(const run_label *run, const run_ending *ending, const char *user,
                     const char *addresses);
-/* Logs the crash and starts the hook, without waiting. */
+/* Logs the crash and starts the hook, without waiting, unless that has been done. */
 void report_crash(const run_label *run);
 
 #endif

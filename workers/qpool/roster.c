@@ -7,6 +7,7 @@
 
 #include "tree.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +16,8 @@
 
 #define KILL_PATIENCE_MS 250
 #define NO_PLACE ((off_t)-1)
+#define TOLD_SLOTS 512 /* the file begins with the crashes that were reported, by run id */
+#define FIRST_PLACE ((off_t)(TOLD_SLOTS * sizeof(uint64_t)))
 
 typedef struct {
     uint64_t mark;
@@ -81,9 +84,11 @@ static bool seize(off_t place, uint64_t mark)
 
 bool roster_enter(const run_label *run, uint64_t mark)
 {
-    for (off_t i = 0; own_place == NO_PLACE && i <= UINT16_MAX; i++)
-        if (seize(i * (off_t)sizeof(entry), 0))
-            own_place = i * (off_t)sizeof(entry);
+    for (off_t i = 0; own_place == NO_PLACE && i <= UINT16_MAX; i++) {
+        off_t place = FIRST_PLACE + i * (off_t)sizeof(entry);
+        if (seize(place, 0))
+            own_place = place;
+    }
     entry own = {.mark = mark, .file = this_file, .run = *run};
     return own_place != NO_PLACE && pwrite(roster, &own, sizeof own, own_place) == sizeof own;
 }
@@ -92,6 +97,19 @@ void roster_leave(void)
 {
     if (own_place != NO_PLACE)
         clear(own_place);
+}
+
+bool roster_is_first_to_tell(const run_label *run)
+{
+    off_t place = (off_t)(run->id % TOLD_SLOTS * sizeof(uint64_t));
+    uint64_t told = 0, stamp = (uint64_t)run->started_ms << 20 ^ run->id; /* ids may start anew */
+    if (!set_lock(place, F_WRLCK))
+        return roster < 0; /* or else another is telling of it now */
+    bool is_first = pread(roster, &told, sizeof told, place) != sizeof told || told != stamp;
+    if (is_first && pwrite(roster, &stamp, sizeof stamp, place) != sizeof stamp)
+        log_note(run, "could not note its crash in logs/running: %s", strerror(errno));
+    set_lock(place, F_UNLCK);
+    return is_first;
 }
 
 static bool sweep_entry(off_t place, uint64_t mark, void (*report)(const run_label *run))
@@ -119,7 +137,7 @@ bool roster_sweep(const char *job, void (*report)(const run_label *run))
     bool gone = true;
     entry batch[64];
     ssize_t got = sizeof batch;
-    for (off_t place = 0; got == sizeof batch;) {
+    for (off_t place = FIRST_PLACE; got == sizeof batch;) {
         got = pread(roster, batch, sizeof batch, place);
         for (ssize_t i = 0; i < got / (ssize_t)sizeof(entry); i++, place += (off_t)sizeof(entry))
             if (mark_of(&batch[i]) && place != own_place &&

@@ -14,5 +14,7 @@ void roster_leave(void);
 /* Kills what is left of the commands of dead workers (only those of `job`, unless it is NULL).
  * Just one process calls `report` for each, when it is gone. Returns whether all are. */
 bool roster_sweep(const char *job, void (*report)(const run_label *run));
+/* A crash may be found both here and in the store's record. True for just one of the finders. */
+bool roster_is_first_to_tell(const run_label *run);
 
 #endif
