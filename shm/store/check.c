@@ -263,6 +263,10 @@ static const char *header_fields(const struct check *check)
                 is_none_or_exists(check, TAG_JOB, walk->job) &&
                 is_none_or_exists(check, TAG_TRIGGER, walk->trigger),
             "its bulk work makes no sense");
+    for (unsigned tag = 0; tag < ARENA_COUNT; tag++)
+        REQUIRE(header->bulk.phase != BULK_NONE ||
+                    !(header->bulk.spare[tag] | walk->group | walk->job | walk->trigger),
+                "bulk work that is over has left something behind");
     REQUIRE(mutex_is_sound(&header->bulk_lock), "the lock for large changes is damaged");
     REQUIRE(!store->journal || journal_is_sound(store->journal, header->totals.journal_head),
             "the journal has lost its place");

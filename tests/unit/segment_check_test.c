@@ -202,6 +202,7 @@ DAMAGE_TEST(damage_to_the_header_the_logs_and_the_locks_is_reported)
     BREAK(header->totals.last_run = UINT64_MAX, "header: its fields");
     BREAK(header->events.published++, "header: its fields");
     BREAK(header->bulk.phase = BULK_TIDYING + 1, "bulk work");
+    BREAK(header->bulk.walk.job = 1, "left something behind");
     BREAK(memset(&header->lock, 0, sizeof header->lock), "the store's lock");
     BREAK(header->lock.posix.__data.__lock = FUTEX_TID_MASK, "the store's lock");
     BREAK(header->bulk_lock.posix.__data.__lock = (int)FUTEX_WAITERS, "lock for large changes");
