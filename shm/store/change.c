@@ -160,9 +160,10 @@ static bool will_exist(enum fate fate, const void *found)
     return fate == FATE_STORED || (fate == FATE_UNTOUCHED && found);
 }
 
-static qshm_status check_trigger(const qshm_store *store, struct change *change,
-                                 struct needs *needs, qshm_error *err)
+static qshm_status check_trigger(struct txn *txn, struct change *change, struct needs *needs,
+                                 qshm_error *err)
 {
+    const qshm_store *store = txn->store;
     const struct trigger_draft *draft = &change->trigger;
     const struct trigger *old = trigger_find(store, &draft->key);
     const struct trigger *replaced = change->request.key ? trigger_find(store, &change->key) : NULL;
@@ -185,8 +186,13 @@ static qshm_status check_trigger(const qshm_store *store, struct change *change,
     if (draft->calendar.length &&
         !will_exist(change->calendar_fate, calendar_find(store, draft->calendar)))
         return fail_not_found("calendar", &(struct key){.name = draft->calendar}, err);
-    if (change->outcome == QSHM_UNCHANGED)
+    if (change->outcome == QSHM_UNCHANGED) {
+        /* However it came to be there, this declaration will be made again after it has finished.
+         */
+        if (old && !(old->flags & TRIGGER_DECLARED) && !(change->request.flags & QSHM_DRY_RUN))
+            trigger_edit(txn, old)->flags |= TRIGGER_DECLARED;
         return QSHM_OK;
+    }
     if (draft->flags & TRIGGER_FOLLOWS &&
         !will_exist(change->leader_fate, job_find(store, &draft->leader)))
         return fail_not_found("job", &draft->leader, err);
@@ -260,7 +266,7 @@ qshm_status change_check(struct txn *txn, struct change *change, struct needs *n
     const struct request *request = &change->request;
     txn->steps++;
     if (request->action == DO_PUT_TRIGGER)
-        return check_trigger(store, change, needs, err);
+        return check_trigger(txn, change, needs, err);
     switch (change_subject(request)) {
     case QSHM_JOBS:
         return check_job(store, change, needs, err);

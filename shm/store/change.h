@@ -1,5 +1,5 @@
 /* change.h - one change to the definitions, in three steps: prepared outside the lock, checked
- * under it without writing, and applied. A single call and a batch take the same steps. */
+ * under it, and applied. A single call and a batch take the same steps. */
 #ifndef QSHM_STORE_CHANGE_H
 #define QSHM_STORE_CHANGE_H
 

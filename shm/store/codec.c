@@ -144,7 +144,7 @@ static const struct field trigger_state_fields[] = {
     [4] = FIELD(times_fired, INT64),  [5] = FIELD(repeat_count, INT32),
     [6] = FIELD(pause_asked, FLAG),   [7] = FIELD(reason, UINT32),
     [8] = FIELD(searching, UINT32),   [9] = FIELD(search_rounds, UINT32),
-    [10] = FIELD(off_grid, FLAG),
+    [10] = FIELD(off_grid, FLAG),     [11] = FIELD(declared, FLAG),
 };
 const struct shape trigger_state_shape = SHAPE(trigger_state_fields, false);
 #undef RECORD

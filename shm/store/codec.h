@@ -92,7 +92,7 @@ struct stored_job_state {
 struct stored_trigger_state {
     uint32_t state, reason, searching, search_rounds;
     int32_t repeat_count;
-    bool pause_asked, off_grid;
+    bool pause_asked, off_grid, declared;
     int64_t start_ms, next_ms, previous_ms, times_fired;
 };
 

@@ -280,10 +280,9 @@ qshm_status qshm_batch_commit(qshm_batch *batch, unsigned flags, qshm_change_fn 
     commit->store = batch->store;
     commit->zone = batch->zone;
     commit->calendar_zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE);
-    commit->ordered.common =
-        (struct request){.source = batch->source,
-                         .flags = flags & (QSHM_REPLACE | QSHM_UPDATE_TRIGGERS),
-                         .now_ms = store_now(batch->store)};
+    commit->ordered.common = (struct request){.source = batch->source,
+                                              .flags = flags & ~(unsigned)QSHM_PRUNE,
+                                              .now_ms = store_now(batch->store)};
     size_t own_count = batch->script.count, own_bytes = batch->script.bytes.size;
     qshm_status status = commit->calendar_zone ? make(commit, flags, err) : fail_memory(err);
     for (size_t i = 0; report && status == QSHM_OK && i < commit->ordered.count; i++) {

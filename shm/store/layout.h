@@ -63,10 +63,10 @@ struct job {
 };
 
 enum trigger_flag {
-    TRIGGER_LIVE = 1,    /* else it is a ghost, kept without a key for its runs */
-    TRIGGER_EXTRA = 2,   /* a fire outside any schedule; has its origin's name, but no key */
-    TRIGGER_FOLLOWS = 4, /* QSHM_AFTER */
-    TRIGGER_DECLARED = 8,
+    TRIGGER_LIVE = 1,         /* else it is a ghost, kept without a key for its runs */
+    TRIGGER_EXTRA = 2,        /* a fire outside any schedule; has its origin's name, but no key */
+    TRIGGER_FOLLOWS = 4,      /* QSHM_AFTER */
+    TRIGGER_DECLARED = 8,     /* so it stays when it has finished */
     TRIGGER_PAUSE_ASKED = 16, /* whatever its state; its retries start paused */
     TRIGGER_AT_BOOT = 32,
     TRIGGER_OFF_GRID = 64 /* its next time is one that an earlier declaration left due */

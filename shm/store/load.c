@@ -239,8 +239,9 @@ static qshm_status load_trigger_state(struct loader *loader, struct loaded *load
         .searching = (uint8_t)state->searching,
     };
     trigger->reason = state->reason;
-    trigger->flags |=
-        (state->pause_asked ? TRIGGER_PAUSE_ASKED : 0) | (state->off_grid ? TRIGGER_OFF_GRID : 0);
+    trigger->flags |= (state->pause_asked ? TRIGGER_PAUSE_ASKED : 0) |
+                      (state->off_grid ? TRIGGER_OFF_GRID : 0) |
+                      (state->declared ? TRIGGER_DECLARED : 0);
     settle(loader, trigger, state->state, &progress);
     return QSHM_OK;
 }

@@ -194,6 +194,17 @@ STORE_TEST(a_declared_one_shot_that_has_run_is_not_run_again)
     THEN_RUNS("g/j@5");
 }
 
+STORE_TEST(a_one_shot_that_was_added_and_then_declared_is_not_run_again)
+{
+    ADD(JOB("g/j"), ONCE(NULL, 0));
+    DECLARE("app", JOB("g/j"), ONCE(NULL, 0));
+    if (the.durability == QSHM_SYNC)
+        when_rebooted();
+    THEN_RUNS("g/j@0");
+    DECLARE("app", JOB("g/j"), ONCE(NULL, 0));
+    THEN_RUNS("");
+}
+
 STORE_TEST(a_declaration_that_has_ended_can_still_be_repeated)
 {
     const qshm_trigger *trigger = TRIGGER(NULL, .cron = "1 * * * *", .end_ms = AT(100));
