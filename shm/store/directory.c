@@ -72,13 +72,14 @@ static qshm_status make_directories(const char *dir, qshm_error *err)
         end += strspn(dir + end, "/");
         end += strcspn(dir + end, "/");
         snprintf(path, sizeof path, "%.*s", (int)end, dir);
-        if (!mkdir(path, dir[end + strspn(dir + end, "/")] ? 0755 : 0700))
+        int error = mkdir(path, dir[end + strspn(dir + end, "/")] ? 0755 : 0700) ? errno : 0;
+        if (!error)
             flush_parent(path);
-        else if (errno != EEXIST && access(path, F_OK))
+        else if (error != EEXIST && access(path, F_OK))
             return fail(
                 err, QSHM_ESYSTEM,
                 "could not make the directory %s: %s\nName another with --store or QSHM_STORE.",
-                path, strerror(errno));
+                path, strerror(error));
     }
     return QSHM_OK;
 }

@@ -277,3 +277,8 @@ def test_closed_standard_descriptors_harm_nothing(qctl, qstat, store):
 def test_a_umask_does_not_lock_the_owner_out(qctl, store):
     qctl("add", "job", "--every", "1h", "--", "true", umask=0o277)
     assert {file.stat().st_mode & 0o777 for file in store.iterdir()} == {0o600}
+
+
+@needs_root
+def test_a_store_that_may_not_be_made_says_so(their_qctl, scratch):
+    assert "Permission denied" in their_qctl("init", "--store", scratch / "new", status=1).stderr
