@@ -64,7 +64,9 @@ setup(
             define_macros=[("_GNU_SOURCE", "1")],
             # With -Bsymbolic, an installed libqshm in the same process cannot take over our calls.
             extra_link_args=["-pthread", "-Wl,-Bsymbolic"],
-            extra_compile_args=["-std=gnu11", "-pthread", "-fvisibility=hidden"],
+            extra_compile_args=[
+                "-std=gnu11", "-pthread", "-fvisibility=hidden", "-fno-semantic-interposition"
+            ],
             libraries=["rt"],
             py_limited_api=True,
         )

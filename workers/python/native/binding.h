@@ -61,9 +61,18 @@ void handle_leave(struct handle *handle);
 /* changes.c */
 extern PyMethodDef change_functions[];
 
+/* data.c */
+extern PyMethodDef data_functions[];
+
 /* listing.c */
 extern PyType_Spec cursor_spec;
 extern PyMethodDef listing_functions[];
+
+/* claim.c */
+extern PyType_Spec claim_spec;
+extern PyTypeObject *claim_type;
+/* `type` is Claim or a subclass, whose __init__ is not called. */
+PyObject *claim_of(PyTypeObject *type, PyObject *worker, const qshm_run *run);
 
 /* worker.c */
 extern PyType_Spec worker_spec;

@@ -18,7 +18,7 @@ PyObject *bytes_of(qshm_bytes data)
 void free_instance(PyObject *self)
 {
     PyTypeObject *type = Py_TYPE(self);
-    PyObject_Free(self);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
     Py_DECREF(type);
 }
 

@@ -90,9 +90,11 @@ PyMODINIT_FUNC PyInit__native(void)
     if (!module)
         return NULL;
     handle_type = add_type(module, "Handle", &handle_spec);
-    if (!handle_type || !add_type(module, "Cursor", &cursor_spec) ||
+    claim_type = handle_type ? add_type(module, "Claim", &claim_spec) : NULL;
+    if (!claim_type || !add_type(module, "Cursor", &cursor_spec) ||
         !add_type(module, "Worker", &worker_spec) ||
         PyModule_AddFunctions(module, change_functions) < 0 ||
+        PyModule_AddFunctions(module, data_functions) < 0 ||
         PyModule_AddFunctions(module, listing_functions) < 0 ||
         PyModule_AddStringConstant(module, "VERSION", QSHM_VERSION) < 0 ||
         PyModule_AddIntConstant(module, "QUEUES_MAX", QSHM_WORKER_QUEUES_MAX) < 0 ||

@@ -8,6 +8,7 @@ struct worker {
     struct handle *handle; /* NULL once closed */
     qshm_worker *worker;
     const qshm_run *run;
+    PyTypeObject *run_type;
 };
 
 static qshm_status close_worker(struct worker *worker, qshm_error *err)
@@ -29,8 +30,12 @@ static PyObject *worker_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
 {
     struct handle *handle;
     PyObject *names;
-    if (!PyArg_ParseTuple(args, "O!O!", handle_type, &handle, &PyTuple_Type, &names))
+    PyTypeObject *run_type;
+    if (!PyArg_ParseTuple(args, "O!O!O!", handle_type, &handle, &PyTuple_Type, &names, &PyType_Type,
+                          &run_type))
         return NULL;
+    if (!PyType_IsSubtype(run_type, claim_type))
+        return PyErr_Format(PyExc_TypeError, "runs must be of a subclass of Claim");
     const char *queues[QSHM_WORKER_QUEUES_MAX + 1] = {0};
     if (PyTuple_Size(names) > QSHM_WORKER_QUEUES_MAX)
         return PyErr_Format(PyExc_ValueError, "too many queues");
@@ -52,6 +57,8 @@ static PyObject *worker_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     }
     Py_INCREF(handle);
     worker->handle = handle;
+    Py_INCREF(run_type);
+    worker->run_type = run_type;
     return &worker->base;
 }
 
@@ -86,16 +93,6 @@ static int parse_result(PyObject *fields, void *out)
     return 1;
 }
 
-static PyObject *run_fields(const qshm_run *run)
-{
-    const qshm_job *job = run->job;
-    /* A queue is named after its handler, but a command may have been put on it. */
-    return Py_BuildValue("zNKsNLLLLIi", job->handler,
-                         job->persist_data ? bytes_of(job->data) : text_of(NULL), run->id, job->key,
-                         bytes_of(run->data), run->scheduled_ms, run->started_ms, run->previous_ms,
-                         run->next_ms, run->attempt, run->cause);
-}
-
 static PyObject *worker_claim(PyObject *self, PyObject *args)
 {
     struct worker *worker = open_worker(self);
@@ -112,7 +109,7 @@ static PyObject *worker_claim(PyObject *self, PyObject *args)
     worker->run = run;
     if (status == QSHM_NONE)
         Py_RETURN_NONE;
-    return status == QSHM_OK ? run_fields(run) : raise_error(&err);
+    return status == QSHM_OK ? claim_of(worker->run_type, self, run) : raise_error(&err);
 }
 
 static PyObject *worker_holds_run(PyObject *self, PyObject *Py_UNUSED(args))
@@ -156,7 +153,9 @@ static PyObject *worker_close(PyObject *self, PyObject *Py_UNUSED(args))
 
 static void worker_dealloc(PyObject *self)
 {
-    close_worker((struct worker *)self, NULL);
+    struct worker *worker = (struct worker *)self;
+    close_worker(worker, NULL);
+    Py_XDECREF(worker->run_type);
     free_instance(self);
 }
 

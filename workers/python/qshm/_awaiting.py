@@ -6,7 +6,8 @@ import asyncio
 import concurrent.futures
 import threading
 from collections.abc import Awaitable
-from typing import Callable
+
+from ._run import Run
 
 POLL_SECONDS = 0.05
 
@@ -25,7 +26,7 @@ class Awaiter:
         except RuntimeError:
             return False
 
-    def wait(self, awaitable: Awaitable[object], should_stop: Callable[[], bool]) -> None:
+    def wait(self, awaitable: Awaitable[object], run: Run) -> None:
         """Returns only once the task has ended, even if cancelled: else runs could overlap."""
         loop = self._loop()
         ended: concurrent.futures.Future[BaseException | None] = concurrent.futures.Future()
@@ -52,7 +53,7 @@ class Awaiter:
             stalled = self.draining and loop is self.given and not loop.is_running()
             if (stalled or loop.is_closed()) and not ended.done():
                 raise RuntimeError("the event loop stopped before the handler ended")
-            if not cancelled and should_stop():
+            if not cancelled and run.should_stop:
                 cancelled = True
                 loop.call_soon_threadsafe(lambda: tasks[0].cancel())
         failure = ended.result()

@@ -6,7 +6,7 @@ from typing import NamedTuple, Optional, Union
 
 from . import _values
 from ._errors import InvalidError
-from ._values import Duration, Time, Zone, duration_ms, integer, optional_text
+from ._values import Duration, Time, Zone, duration_ms, flag, integer, text
 
 
 class Policy(NamedTuple):
@@ -19,22 +19,9 @@ class Policy(NamedTuple):
     retry_max_delay_ms: int = 0
 
 
-class Schedule(NamedTuple):
-    cron: str | None
-    zone: str | None
-    calendar: str | None
-    after: str | None
-    after_on: str | None
-    start_ms: int
-    end_ms: int
-    interval_ms: int
-    fires: int
-    misfire: str | None
-    misfire_threshold_ms: int
-    jitter_ms: int
-    priority: int
-
-
+NO_POLICY = Policy()
+Word = Optional[str]
+Schedule = tuple[Word, Word, Word, Word, Word, int, int, int, int, Word, int, int, int]
 JobFields = tuple[str, str, Optional[str], bytes, Policy]  # key, handler, description, data
 Definition = tuple[JobFields, Optional[Schedule]]
 Entry = Union[Definition, tuple[str, int], str]  # or a queue's limit, or a key to remove
@@ -50,9 +37,9 @@ def policy(
     retry_max_delay: Duration | None,
 ) -> Policy:
     return Policy(
-        allow_overlap,
-        persist_data,
-        recover,
+        flag("allow_overlap", allow_overlap),
+        flag("persist_data", persist_data),
+        flag("recover", recover),
         duration_ms("timeout", timeout),
         integer("retries", retries, 0),
         duration_ms("retry_delay", retry_delay),
@@ -89,25 +76,29 @@ def schedule(
     calendar: str | None = None,
     misfire_threshold: Duration | None = None,
 ) -> Schedule:
-    at_most_one(cron=cron, every=every, after=after)
-    zone = _values.zone_name(tz)
+    """Spends no call on an option that is not given: add() comes here for every job."""
+    if cron is not None or after is not None:
+        at_most_one(cron=cron, every=every, after=after)
+    zone = None if tz is None else _values.zone_name(tz)
     if delay is None:
         start_ms = _values.time_ms("at", at, zone)  # 0 is "now", and the same at every declaration
     else:
-        at_most_one(at=at, delay=delay)
-        start_ms = _values.now_ms() + duration_ms("delay", delay, least=0)
-    return Schedule(
-        optional_text("cron", cron),
+        if at is not None:
+            at_most_one(at=at, delay=delay)
+        # A delay until a deadline is negative once that has passed.
+        start_ms = _values.now_ms() + max(duration_ms("delay", delay, least=-_values.LAST_MS), 0)
+    return (
+        None if cron is None else text("cron", cron),
         zone,
-        optional_text("calendar", calendar),
-        optional_text("after", after),
-        optional_text("after_on", after_on),
+        None if calendar is None else text("calendar", calendar),
+        None if after is None else text("after", after),
+        None if after_on is None else text("after_on", after_on),
         start_ms,
-        _values.time_ms("until", until, zone),
-        duration_ms("every", every),
+        0 if until is None else _values.time_ms("until", until, zone),
+        0 if every is None else duration_ms("every", every),
         0 if count is None else integer("count", count, 1),
-        optional_text("misfire", misfire),
-        duration_ms("misfire_threshold", misfire_threshold),
-        duration_ms("jitter", jitter, least=0),
+        None if misfire is None else text("misfire", misfire),
+        0 if misfire_threshold is None else duration_ms("misfire_threshold", misfire_threshold),
+        0 if jitter is None else duration_ms("jitter", jitter, least=0),
         integer("priority", priority, -32768, 32767),
     )

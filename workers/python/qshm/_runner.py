@@ -21,7 +21,7 @@ from ._awaiting import Awaiter
 from ._connection import Connection, log
 from ._errors import Error, InDoubtError, Interrupted, RetiredError, UnavailableError
 from ._handlers import Handler
-from ._run import Claim, Result, Run, data_to_keep
+from ._run import Result, Run, data_to_keep
 
 WATCH_SECONDS = 0.002
 LINGER_MS = 10_000  # how long a spare thread waits for a run
@@ -98,6 +98,7 @@ class Runner:
     def _watch(self) -> None:
         was_saturated = True
         while not self._ending():
+            was_active = self._activity.is_set()  # then a look costs less than a wake-up
             self._activity.clear()
             with self._lock:
                 saturated = (
@@ -107,7 +108,7 @@ class Runner:
                 )
             if saturated and was_saturated:
                 self._add_thread()
-            elif not saturated and not self._halted.is_set():
+            elif not (saturated or was_active or self._halted.is_set()):
                 self._activity.wait()
             was_saturated = saturated
             time.sleep(WATCH_SECONDS)
@@ -167,7 +168,7 @@ class Runner:
         queues = tuple(self._handlers)
         handle = self._connection.handle()
         try:
-            with contextlib.closing(_native.Worker(handle, queues)) as worker:
+            with contextlib.closing(_native.Worker(handle, queues, Run)) as worker:
                 with self._lock:
                     hand.worker = worker
                     if self._halted.is_set() or len(queues) != len(self._handlers):
@@ -183,41 +184,39 @@ class Runner:
         while True:
             try:
                 if self._green:
-                    claim = _claim_cooperatively(worker, result)
+                    run = _claim_cooperatively(worker, result)
                 else:
-                    claim = worker.claim(result, 0 if hand.busy else LINGER_MS)
+                    run = worker.claim(result, 0 if hand.busy else LINGER_MS)
             except (UnavailableError, InDoubtError) as error:
                 if self._halted.is_set() and (hand.troubles or not worker.holds_run()):
                     raise
                 self._back_off(hand, error)
                 continue
             hand.troubles = 0
-            if claim is not None:
+            if run is not None:
                 hand.busy = True
                 if not self._activity.is_set():
                     self._activity.set()
-                result = self._execute(claim, worker)
+                result = self._execute(run)
                 hand.busy = flushes and len(self._hands) < FLUSH_SHARERS
             elif hand.busy:
                 hand.busy = False
             elif self._is_spare(hand):
                 return
 
-    def _execute(self, claim: Claim, worker: _native.Worker) -> Result:
-        run = Run(claim, worker)
-        name, persisted, run_id = claim[:3]
+    def _execute(self, run: Run) -> Result:
         failure = data = None
         try:
-            handler = self._handlers.get(name or "")
+            handler = self._handlers.get(run._handler or "")
             if handler is None:
-                raise LookupError(f"the job is on a queue of this process, but needs {name!r}")
+                raise LookupError(f"the job is on a queue of ours, but needs {run._handler!r}")
             if log.isEnabledFor(logging.DEBUG):
-                log.debug("run %d of %s started", run_id, run.job)
+                log.debug("run %d of %s started", run.id, run.job)
             returned = handler.call(run)
             if returned is not None and inspect.isawaitable(returned):
-                self.awaiter.wait(returned, lambda: run.should_stop)
-            if persisted is not None:
-                data = data_to_keep(run)
+                self.awaiter.wait(returned, run)
+            if run._persisted is not None:
+                data = data_to_keep(run, run._persisted)
         except BaseException as error:
             failure = error
         if self._forked_by is not None and self._forked_by == threading.get_ident():
@@ -226,16 +225,16 @@ class Runner:
         if failure is None and stopped is None:
             return None if data is None else ("ok", None, data)
         outcome = stopped or "failed"
-        log.error("run %d of %s: %s", run_id, run.job, outcome, exc_info=failure)
+        log.error("run %d of %s: %s", run.id, run.job, outcome, exc_info=failure)
         return outcome, None if failure is None else _describe(failure), None
 
 
-def _claim_cooperatively(worker: _native.Worker, result: Result) -> Claim | None:
+def _claim_cooperatively(worker: _native.Worker, result: Result) -> Run | None:
     deadline = time.monotonic() + LINGER_MS / 1000
     time.sleep(0)
-    while (claim := worker.claim(result, 0)) is None and time.monotonic() < deadline:
+    while (run := worker.claim(result, 0)) is None and time.monotonic() < deadline:
         select.select([worker.fileno()], [], [], GREEN_POLL_SECONDS)
-    return claim
+    return run
 
 
 def _exit_status(failure: BaseException | None) -> int:

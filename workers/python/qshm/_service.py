@@ -117,6 +117,13 @@ _services: weakref.WeakSet[Service] = weakref.WeakSet()
 _running: set[Service] = set()  # those that the exit waits for
 
 
+def is_repeating_parents_imports() -> bool:
+    """As does a child that multiprocessing starts without a plain fork. A start() that it meets
+    there was meant for the parent: a pool kills its children, in the middle of any run."""
+    module = sys.modules.get("multiprocessing")
+    return module is not None and getattr(module.current_process(), "_inheriting", False)
+
+
 def leave_behind(service: Service) -> None:
     """The caller has waited as long as it wants to, so the exit does not wait again."""
     _running.discard(service)

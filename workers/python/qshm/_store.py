@@ -13,11 +13,14 @@ from typing import Any, Callable, TypeVar, overload
 
 from . import _definitions, _gunicorn, _native, _records, _service
 from ._connection import Connection, Options, log
-from ._definitions import Definition, Entry, Policy, Schedule
+from ._definitions import NO_POLICY, Definition, Entry, Policy, Schedule
 from ._errors import ExistsError, InvalidError, NotFoundError
 from ._handlers import Function, Handlers
 from ._records import Job, RunRecord, Trigger
-from ._values import Data, Duration, Time, Zone, duration_ms, integer, optional_text, pack, text
+from ._values import (
+    Data, Duration, Time, Zone, duration_ms, flag, full_key, integer, optional_text, pack, text,
+    wrong_type,
+)
 
 F = TypeVar("F", bound=Function)
 MAX_THREADS = 64
@@ -66,9 +69,9 @@ class _Adder(abc.ABC):
                 "Decorate the function with @store.handler, or give the name of a handler.",
             )
         known = self._handlers.by_name.get(text("handler", name))
-        policy = Policy() if known is None else known.policy
+        policy = NO_POLICY if known is None else known.policy
         if recover is not None:
-            policy = policy._replace(recover=recover)
+            policy = policy._replace(recover=flag("recover", recover))
         if timeout is not None:
             policy = policy._replace(timeout_ms=duration_ms("timeout", timeout))
         if retries is not None:
@@ -100,7 +103,7 @@ class Batch(_Adder):
     def _note(self, key: str, entry: Entry) -> None:
         if self._entries is None:
             raise RuntimeError("the batch has ended: use it inside its with block")
-        self._entries[key] = entry  # the last word on a key counts, as it would one by one
+        self._entries[full_key(key)] = entry  # the last word counts, as it would one by one
 
 
 class Store(_Adder):
@@ -272,7 +275,7 @@ class Store(_Adder):
         is_new = name not in self._handlers.by_name
         reloaded = self._handlers.register(name, function, policy)
         if definition is not None:
-            key = definition[0][0]
+            key = full_key(definition[0][0])
             if not reloaded and self._declarations.get(key, definition) != definition:
                 raise ExistsError(
                     f"job {key!r} is defined twice",
@@ -290,7 +293,7 @@ class Store(_Adder):
     def declare(self, *, prune: bool = False) -> None:
         """Stores the decorated jobs, all or none, without taking fires. With `prune`, it removes
         those that this source declared before and does not now."""
-        self._declare(self._declarations, prune)
+        self._declare(self._declarations, flag("prune", prune))
 
     def _declare(self, entries: dict[object, Entry], prune: bool) -> None:
         if entries or prune:
@@ -311,7 +314,12 @@ class Store(_Adder):
         `prefork`, this process takes none and its workers do. Coroutines run on `loop`, or else on
         a loop of the store's own.
         """
+        if loop is not None and not isinstance(loop, asyncio.AbstractEventLoop):
+            raise wrong_type("loop", loop, "an asyncio event loop")
+        prune, prefork = flag("prune", prune), flag("prefork", prefork)
         plan = _service.Plan(integer("max_threads", max_threads, 1), loop, prefork, None)
+        if _service.is_repeating_parents_imports():
+            return
         if _gunicorn.workers_change_user():
             plan = plan._replace(prepare=lambda: self.declare(prune=prune))
         else:

@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from datetime import date, datetime, timedelta, timezone, tzinfo
 from typing import Any, Union
 
-import msgpack  # type: ignore
-
 from . import _native
 from ._errors import InvalidError
 
@@ -46,6 +44,17 @@ def integer(name: str, value: int, low: int, high: int = 2**31 - 1) -> int:
     return value
 
 
+def flag(name: str, value: bool) -> bool:
+    """Text from a setting, such as "0" or "no", would count as true."""
+    if value not in (False, True, None):
+        raise wrong_type(name, value, "a bool")
+    return bool(value)
+
+
+def full_key(key: str) -> str:
+    return key if "/" in key else f"DEFAULT/{key}"
+
+
 def now_ms() -> int:
     return -(-time.time_ns() // 1_000_000)
 
@@ -68,7 +77,8 @@ def duration_ms(name: str, value: Duration | None, *, least: int = 1) -> int:
         ms = _ms_of_seconds(name, value, 'a timedelta, seconds or a str such as "90s"')
     if not least <= ms <= LAST_MS:
         raise InvalidError(
-            f"{name}={value!r:.100} is out of range", f"Use {least} ms or more, up to 8,000 years."
+            f"{name}={value!r:.100} is out of range",
+            f"Use {max(least, 0)} ms or more, up to 8,000 years.",
         )
     return -int(-ms // 1)
 
@@ -101,9 +111,10 @@ def _ms_of_date(value: date, zone: str | None) -> float:
     return _native.parse_time(when.isoformat(timespec="seconds"), zone, 0) + when.microsecond / 1000
 
 
-def zone_name(zone: Zone | None) -> str | None:
-    if zone is None or isinstance(zone, str):
-        return optional_text("tz", zone)
+def zone_name(zone: Zone) -> str:
+    if isinstance(zone, str):
+        _native.parse_time("2000-01-01", text("tz", zone), 0)  # raises if there is no such zone
+        return zone
     if not isinstance(zone, tzinfo):
         raise wrong_type("tz", zone, "a zone's name or a ZoneInfo")
     name = getattr(zone, "key", None) or getattr(zone, "zone", None)  # zoneinfo, pytz
@@ -124,24 +135,33 @@ def optional_moment(ms: int) -> datetime | None:
     return moment(ms) if ms else None
 
 
+def _to_microseconds(value: object) -> int:
+    if not isinstance(value, datetime) or value.utcoffset() is None:
+        raise TypeError(f"it holds {value!r:.100}")
+    # An instant outside the years of a datetime in UTC raises here, and not in every run.
+    return (value.astimezone(timezone.utc) - EPOCH) // timedelta(microseconds=1)
+
+
+def _to_datetime(seconds: int, microseconds: int) -> datetime:
+    return EPOCH + timedelta(0, seconds, microseconds)
+
+
 def unpack(data: bytes) -> dict[str, Any]:
-    if not data:
-        return {}
-    unpacked: dict[str, Any] = msgpack.unpackb(data, strict_map_key=False, timestamp=3)
-    return unpacked
+    return _native.unpack(data, _to_datetime)
 
 
 def pack(data: Data | None) -> bytes:
     if data is None:
         return b""
-    if not isinstance(data, Mapping):
-        raise wrong_type("data", data, "a dict")
+    if not isinstance(data, dict):
+        if not isinstance(data, Mapping):
+            raise wrong_type("data", data, "a dict")
+        data = dict(data)
     try:
-        packed: bytes = msgpack.packb(dict(data), datetime=True)
-        unpack(packed)  # a tuple packs as a key, but would fail every run
+        return _native.pack(data, _to_microseconds)
     except (TypeError, ValueError, OverflowError) as error:
         raise InvalidError(
             f"the data cannot be stored as MessagePack: {error}",
-            "Use None, bool, int, float, str, bytes, aware datetimes, and lists and dicts of them.",
+            "Use up to 64 KiB of None, bool, int, float, str, bytes, aware datetimes, and lists and"
+            " dicts of them.",
         ) from None
-    return packed

@@ -5,6 +5,7 @@ import pickle
 from datetime import date, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
+import msgpack
 import pytest
 
 import qshm
@@ -15,6 +16,10 @@ LATER = datetime(2090, 7, 1, 9, tzinfo=UTC)
 
 def nothing(run):
     pass
+
+
+def nested(levels):
+    return functools.reduce(lambda inner, _: [inner], range(levels), 0)
 
 
 @pytest.mark.parametrize("at, tz", [
@@ -50,7 +55,9 @@ def test_durations(jobs, every):
     ({"every": "0s"}, ValueError, "0s"),
     ({"every": float("nan")}, ValueError, "nan"),
     ({"every": True}, TypeError, "every"),
-    ({"delay": -1}, ValueError, "delay=-1"),
+    ({"every": -1}, ValueError, "every=-1"),
+    ({"every": 1, "tz": "Europe/Berln"}, ValueError, "Berln"),
+    ({"recover": "no"}, TypeError, "recover must be a bool"),
     ({"delay": 1e300}, ValueError, "delay"),
     ({"at": 0}, ValueError, "1970"),
     ({"at": LATER.timestamp() * 1000}, ValueError, "seconds"),
@@ -72,7 +79,11 @@ def test_durations(jobs, every):
     ({"data": {"a": {(1, 2): 3}}}, ValueError, "MessagePack"),
     ({"data": {"a": 2**70}}, ValueError, "MessagePack"),
     ({"data": {"a": datetime(2090, 1, 1)}}, ValueError, "aware"),
-    ({"data": {"a": "x" * 70000}}, ValueError, "data"),
+    ({"data": {"a": "x" * 70000}}, ValueError, "65536 bytes"),
+    ({"data": {"a": [LATER] * 12000}}, ValueError, "65536 bytes"),
+    ({"data": {"a": "\udcff"}}, ValueError, "surrogate"),
+    ({"data": {"a": nested(30)}}, ValueError, "30 levels"),
+    ({"data": {"a": datetime.max.replace(tzinfo=ZoneInfo("America/Lima"))}}, ValueError, "range"),
 ])
 def test_bad_input_is_named_and_changes_nothing(jobs, options, error, words):
     jobs.add("kept", "somewhere", at=LATER)
@@ -86,6 +97,33 @@ def test_data_comes_back_as_it_was_given(jobs):
             "by_id": {7: "seven"}}
     jobs.add("grüße/Zoë", "somewhere", at=LATER, data=data)
     assert jobs.get("grüße/Zoë").data == data
+
+
+def test_data_is_the_messagepack_that_others_read_and_write(jobs):
+    edges = [sign * 2**bits + step for bits in (5, 7, 8, 15, 16, 31, 32, 62) for sign in (1, -1)
+             for step in (-1, 0)]
+    times = [datetime(year, 1, 2, microsecond=fraction, tzinfo=ZoneInfo("Asia/Tokyo"))
+             for year in (1, 1969, 2027, 2200, 9999) for fraction in (0, 999_999)]
+    data = {"ints": [*edges, -2**63, 2**64 - 1], "times": times, "deep": nested(29),
+            "sizes": [["é" * n, bytes(n), [None] * n, dict.fromkeys(range(n), -0.1)]
+                      for n in (0, 15, 16, 128, 256)]}
+    packed = qshm._values.pack(data)
+    assert msgpack.unpackb(packed, strict_map_key=False, timestamp=3) == data
+    assert qshm._values.unpack(msgpack.packb(data, datetime=True)) == data
+    jobs.add("all", "somewhere", at=LATER, data=data)
+    assert jobs.get("all").data == data
+
+
+def test_a_delay_that_has_passed_means_now(jobs):
+    before = datetime.now(UTC)
+    jobs.add("late", "somewhere", delay=timedelta(days=-1))
+    assert before <= jobs.get("late").next_fire < before + timedelta(minutes=1)
+
+
+@pytest.mark.parametrize("options", [{"prune": "0"}, {"prefork": "no"}, {"loop": "uvloop"}])
+def test_start_does_not_guess_what_text_means(jobs, options):
+    with pytest.raises(TypeError, match=f"{next(iter(options))} must be"):
+        jobs.start(**options)
 
 
 def test_a_one_off_is_replaced_and_cancelled_by_its_key(jobs):
@@ -113,7 +151,7 @@ def test_a_batch_is_all_or_nothing(jobs):
     with jobs.batch() as batch:
         batch.remove("old")
         batch.remove("unknown")
-        batch.add("good", "remind", at=LATER, data={"n": 1})
+        batch.add("DEFAULT/good", "remind", at=LATER, data={"n": 1})
         batch.add("good", "remind", at=LATER, data={"n": 2})
     assert [(job.key, job.data) for job in jobs.jobs()] == [("DEFAULT/good", {"n": 2})]
     with pytest.raises(RuntimeError, match="ended"):
@@ -178,6 +216,8 @@ def test_declaring_again_changes_nothing_and_pruning_is_asked_for(store, jobs, w
 def test_a_bad_schedule_is_refused_at_its_decorator_and_an_odd_one_is_pointed_out(jobs, caplog):
     with pytest.raises(qshm.InvalidError, match="25"):
         jobs.job(cron="0 25 * * *")
+    with pytest.raises(qshm.InvalidError, match="Europe/Berlin"):
+        jobs.job(cron="0 3 * * *", tz="Berlin")
     with pytest.raises(TypeError, match="schedule"):
         jobs.job(nothing)
     with pytest.raises(qshm.InvalidError, match="tz"):

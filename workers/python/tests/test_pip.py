@@ -35,12 +35,12 @@ def checkout(scratch):
     return scratch / "checkout"
 
 
-def install_and_use(requirement, checkout):
+def install_and_use(requirement, checkout, *venv_options):
     home = checkout.parent
     python = home / "venv/bin/python"
-    run(sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", "venv", cwd=home)
-    run(python, "-m", "pip", "install", "--no-index", "--no-build-isolation", "--no-cache-dir",
-        requirement, cwd=home)
+    run(sys.executable, "-m", "venv", *venv_options, "--without-pip", "venv", cwd=home)
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-index",
+        "--no-build-isolation", "--no-cache-dir", requirement, cwd=home)
     shutil.rmtree(checkout)
     run(python, "-c", PROGRAM, cwd=home)
 
@@ -57,4 +57,5 @@ def test_from_a_git_url(checkout):
            "-c", "commit.gpgsign=false"]
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-q", "-m", "Import"]):
         run(*git, *arguments, cwd=checkout)
-    install_and_use(f"git+{checkout.as_uri()}#subdirectory=workers/python", checkout)
+    install_and_use(f"git+{checkout.as_uri()}#subdirectory=workers/python", checkout,
+                    "--system-site-packages")  # for setuptools

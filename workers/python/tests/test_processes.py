@@ -70,6 +70,22 @@ def test_helpers_take_no_fires_and_their_parent_goes_on(write, python, ledger, m
     assert len(qstat.json("jobs")) == 3
 
 
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_helper_that_imports_the_program_again_takes_no_fires(write, run_python, method):
+    run_python(write("app.py", TICK, f"""
+        import multiprocessing
+
+        store.start()
+
+        def threads():
+            return [thread.name for thread in threading.enumerate()]
+
+        if __name__ == "__main__":
+            with multiprocessing.get_context("{method}").Pool(1) as pool:
+                assert pool.apply(threads) == ["MainThread"] and "qshm-watch" in threads()
+    """))
+
+
 @pytest.mark.parametrize("before, after", [("store.start(prefork=True)", "pass"),
                                            ("pass", "store.start()")])
 def test_a_prefork_server_of_ones_own(write, python, ledger, more_ticks, wait_until, qstat,

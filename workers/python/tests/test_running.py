@@ -1,11 +1,13 @@
 """Handlers in the threads of this process."""
 import asyncio
+import gc
 import logging
 import os
 import queue
 import sys
 import threading
 import time
+import weakref
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -30,6 +32,21 @@ def test_a_one_off_runs_once_with_its_data_and_is_gone(jobs, ended):
     assert due <= run.scheduled <= when and not run.recovering and not run.should_stop
     assert (record.id, record.outcome, record.pid) == (run.id, "ok", os.getpid())
     assert [job.key for job in jobs.jobs()] == ["reminder/2"]
+
+
+def test_a_run_is_freed_even_if_its_data_leads_back_to_it(jobs, ended):
+    witnesses = []
+
+    @jobs.job(every="1h")
+    def tangled(run):
+        run.data.update(run=run, witness=threading.Event())
+        witnesses.append(weakref.ref(run.data["witness"]))
+
+    jobs.start()
+    ended("tangled")
+    jobs.stop()
+    gc.collect()
+    assert [witness() for witness in witnesses] == [None]
 
 
 def test_a_handler_can_put_its_own_job_off(jobs, ended):
