@@ -4,6 +4,7 @@
  * have begun, rotates again. */
 #include "journal/active.h"
 
+#include "base/descriptor.h"
 #include "base/killpoint.h"
 #include "journal/disk.h"
 #include "journal/format.h"
@@ -38,7 +39,8 @@ static void move_tail(struct journal_shared *shared, const struct journal_tail *
 /* Returns a descriptor of the active file, if that is one of ours. */
 static int open_active(const struct journal *journal, uint64_t *generation)
 {
-    int fd = openat(journal->options.dir_fd, JOURNAL_NAME, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    int fd =
+        off_stdio(openat(journal->options.dir_fd, JOURNAL_NAME, O_RDWR | O_NOFOLLOW | O_CLOEXEC));
     if (fd < 0)
         return -1;
     uint8_t bytes[HEADER_BYTES];

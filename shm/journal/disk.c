@@ -1,5 +1,6 @@
 #include "journal/disk.h"
 
+#include "base/descriptor.h"
 #include "base/killpoint.h"
 
 #include <errno.h>
@@ -11,8 +12,8 @@ static long perform(const struct disk_call *call)
 {
     switch (call->action) {
     case DISK_CREATE:
-        return openat(call->fd, call->name, O_RDWR | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC,
-                      0600);
+        return off_stdio(
+            openat(call->fd, call->name, O_RDWR | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC, 0600));
     case DISK_WRITE:
         return pwrite(call->fd, call->bytes, call->length, (off_t)call->offset);
     case DISK_SYNC:

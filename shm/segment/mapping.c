@@ -1,5 +1,6 @@
 #include "segment/mapping.h"
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/killpoint.h"
 #include "base/process.h"
@@ -53,7 +54,7 @@ static qshm_status allocate(struct mapping *mapping, qshm_error *err)
         return fail(err, QSHM_ESYSTEM,
                     "this system has no robust mutexes, so a worker's death would go unnoticed\n"
                     "Run qshm natively, not under an emulator.");
-    mapping->fd = shm_open(mapping->name, O_RDWR | O_CREAT | O_EXCL, 0600);
+    mapping->fd = off_stdio(shm_open(mapping->name, O_RDWR | O_CREAT | O_EXCL, 0600));
     if (mapping->fd < 0)
         return fail_errno(err, "could not create the segment /dev/shm%s", mapping->name);
     KILLPOINT();
@@ -136,7 +137,7 @@ static bool open_if_nameless(void *context, int pid, int directory, const char *
     (void)pid;
     if (search->fd < 0 && leads_to(directory, entry, search->ending) &&
         !fstatat(directory, entry, &status, 0) && status.st_uid == geteuid())
-        search->fd = openat(directory, entry, search->flags | O_CLOEXEC);
+        search->fd = off_stdio(openat(directory, entry, search->flags | O_CLOEXEC));
     return search->fd >= 0;
 }
 
@@ -157,7 +158,7 @@ qshm_status mapping_attach(struct mapping *mapping, const char *name, bool writa
                            qshm_error *err)
 {
     struct nameless nameless = {.flags = (writable ? O_RDWR : O_RDONLY) | O_NONBLOCK, .fd = -1};
-    *mapping = (struct mapping){.fd = shm_open(name, nameless.flags, 0)};
+    *mapping = (struct mapping){.fd = off_stdio(shm_open(name, nameless.flags, 0))};
     snprintf(mapping->name, sizeof mapping->name, "%s", name);
     if (mapping->fd < 0 && errno == ENOENT) {
         snprintf(nameless.ending, sizeof nameless.ending, "%s (deleted)", name);

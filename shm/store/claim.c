@@ -89,20 +89,13 @@ static IN_ONE_PIECE qshm_status try_once(struct claim *claim, qshm_error *err)
     return txn.disk_failing && status == QSHM_OK ? fail_disk(store, err) : status;
 }
 
-static int64_t nanoseconds_of(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 /* Sleeps are relative and short, so that a step of the clock, or a suspend, is soon seen. */
 static int64_t time_to_sleep(const struct claim *claim)
 {
     int64_t planned_ns = (claim->wake_ms - claim->now_ms) * NS_PER_MS;
     if (claim->worker->store->options.clock)
         return planned_ns;
-    int64_t left_ns = claim->wake_ms * NS_PER_MS - nanoseconds_of(CLOCK_REALTIME);
+    int64_t left_ns = claim->wake_ms * NS_PER_MS - clock_ns(CLOCK_REALTIME);
     return left_ns < planned_ns ? left_ns : planned_ns;
 }
 
@@ -146,13 +139,13 @@ static qshm_status wait_for_run(struct claim *claim, int64_t wait_ms, qshm_error
             return QSHM_NONE;
         }
         if (wait_ms > 0 && wait_ms < INT64_MAX / NS_PER_MS / 2) {
-            int64_t now_ns = nanoseconds_of(CLOCK_MONOTONIC);
+            int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
             deadline_ns = deadline_ns ? deadline_ns : now_ns + wait_ms * NS_PER_MS;
             sleep_ns = sleep_ns < deadline_ns - now_ns ? sleep_ns : deadline_ns - now_ns;
         }
         if (sleep_ns > 0)
             futex_wait(&worker->seat->signal, signal, sleep_ns);
-        may_wait = !deadline_ns || nanoseconds_of(CLOCK_MONOTONIC) < deadline_ns;
+        may_wait = !deadline_ns || clock_ns(CLOCK_MONOTONIC) < deadline_ns;
     }
 }
 

@@ -1,5 +1,6 @@
 #include "store/directory.h"
 
+#include "base/descriptor.h"
 #include "store/hold.h"
 
 #include <dirent.h>
@@ -219,7 +220,7 @@ qshm_status directory_open(qshm_store *store, const char *dir, bool create, qshm
                     *dir ? "too long" : "empty");
     if (create && access(dir, F_OK))
         TRY(make_directories(dir, err));
-    store->dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    store->dir_fd = off_stdio(open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (store->dir_fd < 0 && errno == ENOENT)
         return fail_no_store(dir, err);
     if (store->dir_fd < 0 && (errno == EACCES || errno == ENOTDIR))
@@ -340,8 +341,8 @@ qshm_status directory_lock(qshm_store *store, short type, qshm_error *err)
 {
     struct stat status;
     if (store->lock_fd < 0)
-        store->lock_fd =
-            openat(store->dir_fd, LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+        store->lock_fd = off_stdio(
+            openat(store->dir_fd, LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
     if (store->lock_fd < 0)
         return errno == ENOENT ? fail_no_store(store->dir, err)
                                : fail_errno(err, "could not open %s/" LOCK_FILE, store->dir);

@@ -1,5 +1,6 @@
 #include "store/recover.h"
 
+#include "base/descriptor.h"
 #include "store/bulk.h"
 #include "store/hold.h"
 #include "store/run.h"
@@ -19,7 +20,8 @@ qshm_status guard_take(const qshm_store *store, uint64_t run_id, int *fd, qshm_e
 {
     /* Read-only, since a command of another user may inherit it. */
     struct flock guard = guard_of(run_id, F_RDLCK);
-    *fd = openat(store->dir_fd, GUARDS_FILE, O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    *fd = off_stdio(
+        openat(store->dir_fd, GUARDS_FILE, O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
     if (*fd >= 0 && !fcntl(*fd, F_OFD_SETLK, &guard))
         return QSHM_OK;
     qshm_status status = fail_errno(err, "could not lock %s/" GUARDS_FILE, store->dir);

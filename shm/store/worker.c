@@ -1,5 +1,6 @@
 #include "store/worker.h"
 
+#include "base/descriptor.h"
 #include "store/hold.h"
 #include "store/names.h"
 #include "store/recover.h"
@@ -243,7 +244,7 @@ static bool open_descriptors(qshm_worker *worker)
     unlinkat(dir_fd, name, 0);
     if (mkfifoat(dir_fd, name, 0600))
         return false;
-    worker->fifo_fd = openat(dir_fd, name, O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    worker->fifo_fd = off_stdio(openat(dir_fd, name, O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
     if (worker->fifo_fd >= 0)
         worker->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     if (worker->timer_fd >= 0)

@@ -78,7 +78,7 @@ enum search progress_search(struct progress *progress, const struct timeline *ti
 }
 
 OUT_OF_LINE enum search progress_seek(struct progress *progress, const struct timeline *timeline,
-                          int64_t after_ms)
+                                      int64_t after_ms)
 {
     progress->search_rounds = 0;
     progress->caught_up = 0;

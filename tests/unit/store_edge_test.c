@@ -291,3 +291,21 @@ MEMORY_TEST(a_dry_run_sees_that_the_data_would_not_fit)
     GIVES(QSHM_EFULL, qshm_batch_commit(batch, QSHM_DRY_RUN, NULL, NULL, &the.err));
     qshm_batch_close(batch);
 }
+
+static void open_and_print_without_stdio(void)
+{
+    static char noise[4096];
+    memset(noise, 'x', sizeof noise);
+    close_range(STDIN_FILENO, STDERR_FILENO, 0);
+    qshm_store *store = given_handle(QSHM_OPEN_EXISTING);
+    OK(qshm_add(store, JOB("g/j"), EVERY(NULL, 10), 0, &the.err));
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (write(fd, noise, sizeof noise) >= 0)
+            _exit(1);
+}
+
+STORE_TEST(a_program_without_stdio_does_not_print_into_the_store)
+{
+    then_child_succeeds(when_forked(open_and_print_without_stdio));
+    THEN_NEXT("g/j", 10);
+}
