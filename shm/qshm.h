@@ -6,13 +6,15 @@
  *          A call that fails has changed nothing, unless it returns QSHM_EDOUBT. Any call on a
  *          store may return QSHM_EINVAL, QSHM_ETIMEOUT, QSHM_ECORRUPT, QSHM_ERETIRED or
  *          QSHM_ESYSTEM, and any change QSHM_EDOUBT or QSHM_EDISK. Other errors are named below.
- * Structs  A struct that you fill in starts with `size`. Set that to its sizeof and zero the rest:
- *          0 and NULL always mean the default. Structs grow only at their end. The library keeps
- *          no pointer into them.
- * Threads  A store may be used by any number of threads at once. A worker and its runs belong to
- *          the thread that opened the worker; anywhere else they give QSHM_EMISUSE. A batch or a
- *          cursor may be used by one thread at a time.
- * Fork     A store stays usable in the child. Workers do not: open them after the fork.
+ * Structs  In a struct that starts with `size`, set that to its sizeof and zero the rest: 0 and
+ *          NULL always mean the default, which is given in parentheses. Such structs grow only at
+ *          their end. The library keeps no pointer into them.
+ * Threads  Any number of threads may make calls at once, also on one store. A worker and its runs
+ *          belong to the thread that opened the worker; anywhere else they give QSHM_EMISUSE,
+ *          unless the call says otherwise. A batch or a cursor may be used by one thread at a time.
+ *          Only qshm_worker_interrupt may be called in a signal handler.
+ * Fork     A store stays usable in the child, and open until that closes it, execs or ends. Open
+ *          workers, batches and cursors after the fork: the parent's runs stay the parent's.
  * Keys     "group/name", or "name" for "DEFAULT/name". Keys are always returned in full.
  * Times    Unix milliseconds, from 1970 to 9999. 0 means none.
  */
@@ -82,6 +84,7 @@ typedef struct qshm_error {
     char hint[512];     /* the remedy; may be empty */
 } qshm_error;
 
+/* The library's own QSHM_VERSION, which may be later than the program's. */
 const char *qshm_version(void);
 /* A few words on a status, such as "arena full". */
 const char *qshm_status_text(qshm_status status);
@@ -121,14 +124,16 @@ typedef struct qshm_options {
     uint64_t history_bytes; /* and how much room they may take there (32 MiB) */
 } qshm_options;
 
-/* Writes $QSHM_STORE, else /var/lib/qshm for root, else $XDG_STATE_HOME/qshm. */
+/* Writes $QSHM_STORE, else /var/lib/qshm for root, else qshm in $XDG_STATE_HOME or ~/.local/state.
+ * QSHM_EINVAL if that does not fit in `size` bytes, or the user has no home. */
 qshm_status qshm_default_dir(char *dir, size_t size, qshm_error *err);
 
 /* Opens the store in `dir` (NULL: the default), rebuilding its segment from disk if that is gone.
  * `options` may be NULL. QSHM_ENOSTORE, QSHM_EEXISTS, QSHM_EPERM, QSHM_EVERSION, QSHM_EFULL. */
 qshm_status qshm_open(const char *dir, const qshm_options *options, qshm_store **store,
                       qshm_error *err);
-/* Close the store's workers, batches and cursors first. NULL is ignored, as by every close. */
+/* Close the store's workers, batches and cursors first, and let calls in other threads return.
+ * While it has a live worker this does nothing. NULL is ignored, as by every close. */
 void qshm_close(qshm_store *store);
 
 /* The workers of a handle on standby take no fires until qshm_start. A handle opens started. */
@@ -266,7 +271,8 @@ qshm_status qshm_add(qshm_store *store, const qshm_job *job, const qshm_trigger 
                      unsigned flags, qshm_error *err);
 /* Like qshm_add, but safe to repeat, as every worker of a pool does at each start. The same
  * definition changes nothing. A changed trigger keeps its pause, its counts and a fire that is
- * due. A declared trigger that has finished stays, so that it is not run again. */
+ * due. A declared trigger that has finished stays, so that it is not run again. `source` is any
+ * name for the declaring program; see QSHM_PRUNE. QSHM_ENOTFOUND, QSHM_ENEVER, QSHM_EFULL. */
 qshm_status qshm_declare(qshm_store *store, const char *source, const qshm_job *job,
                          const qshm_trigger *trigger, qshm_error *err);
 /* Swaps trigger `key` for another of the same job. As qshm_add, and QSHM_EMISMATCH. */
@@ -308,7 +314,8 @@ qshm_status qshm_pause_trigger(qshm_store *store, const char *key, qshm_error *e
 qshm_status qshm_resume_trigger(qshm_store *store, const char *key, qshm_error *err);
 
 /* A paused group is remembered: what is added to it starts paused. A trigger resumes when neither
- * its own group nor its job's is paused. Only QSHM_EQUALS can pause a group with no members. */
+ * its own group nor its job's is paused. Only QSHM_EQUALS can pause a group with no members,
+ * which takes room: QSHM_EFULL. */
 qshm_status qshm_pause_job_groups(qshm_store *store, qshm_match match, const char *group,
                                   qshm_error *err);
 qshm_status qshm_resume_job_groups(qshm_store *store, qshm_match match, const char *group,
@@ -353,7 +360,8 @@ typedef enum qshm_change {
 typedef void qshm_change_fn(void *context, qshm_subject subject, const char *key,
                             qshm_change change);
 
-/* With a `source`, the batch declares (see qshm_declare); with NULL, it adds. */
+/* With a `source`, the batch declares (see qshm_declare); with NULL, it adds. Nothing reaches the
+ * store before qshm_batch_commit, and closing the batch does not commit it. */
 qshm_status qshm_batch_open(qshm_store *store, const char *source, qshm_batch **batch,
                             qshm_error *err);
 void qshm_batch_close(qshm_batch *batch);
@@ -402,8 +410,8 @@ typedef enum qshm_instruction {
     QSHM_THEN_ERROR_ALL_TRIGGERS
 } qshm_instruction;
 
-/* Belongs to its worker, until it is completed or released. While it is only acquired, just
- * `job->key`, `trigger`, `scheduled_ms` and `due_ms` are set. */
+/* Belongs to its worker, which reuses it once it is completed or released: copy what you keep.
+ * While it is only acquired, just `job->key`, `trigger`, `scheduled_ms` and `due_ms` are set. */
 typedef struct qshm_run {
     uint64_t id;         /* counts from 1 over the life of the store */
     const qshm_job *job; /* as it was when the run started */
@@ -431,19 +439,22 @@ typedef struct qshm_result {
 qshm_status qshm_worker_open(qshm_store *store, const char *const *queues, qshm_worker **worker,
                              qshm_error *err);
 /* Releases what it has acquired; runs that it has not completed count as crashed. In a forked
- * child it only frees the copy. In another thread it does nothing and returns QSHM_EMISUSE. */
+ * child it only frees the copy. In another thread it does nothing and returns QSHM_EMISUSE, unless
+ * the worker's own has ended. After any other status the worker is gone. */
 qshm_status qshm_worker_close(qshm_worker *worker, qshm_error *err);
 /* Makes the worker's present or next claim return QSHM_EINTR. Safe from any thread of the
  * process, and in a signal handler. */
 void qshm_worker_interrupt(qshm_worker *worker);
 /* A descriptor for event loops; the worker owns it. Once a claim with no wait has returned
- * QSHM_NONE, it becomes readable when it is worth claiming again. */
+ * QSHM_NONE, it becomes readable when it is worth claiming again. Only wait for it: the next claim
+ * does the reading. */
 qshm_status qshm_worker_fd(qshm_worker *worker, int *fd, qshm_error *err);
 
 #define QSHM_FOREVER (-1)
 
 /* Starts the next due run, waiting up to `wait_ms` for one. QSHM_NONE, QSHM_EINTR, and QSHM_EFULL
- * if the worker already has many runs open. */
+ * if the worker already has many runs open. `*run` is NULL unless it returns QSHM_OK; after
+ * QSHM_EDOUBT the fire is put back. */
 qshm_status qshm_claim(qshm_worker *worker, int64_t wait_ms, const qshm_run **run, qshm_error *err);
 /* Ends a run; a NULL `result` means success. Data that is malformed or does not fit fails the run
  * and leaves the old data. The run stays open after QSHM_EINVAL, QSHM_ETIMEOUT and QSHM_EDISK. */
@@ -455,11 +466,13 @@ qshm_status qshm_complete_and_claim(const qshm_run **run, const qshm_result *res
 
 /* Quartz's steps, of which a claim is the first two. Reserves up to `max` triggers: the first if
  * it is due by `no_later_than_ms`, and those due within `window_ms` of it or of now, whichever is
- * later. Never waits, and sets `*count` to 0 if there is none. */
+ * later. Never waits, and sets `*count` to 0 if there is none. Each run must then be fired or
+ * released. */
 qshm_status qshm_acquire(qshm_worker *worker, int64_t no_later_than_ms, int64_t window_ms,
                          const qshm_run **runs, size_t max, size_t *count, qshm_error *err);
 /* Starts an acquired run. After QSHM_EEARLY it is still acquired; after QSHM_ESTALE it is gone. */
 qshm_status qshm_fire(const qshm_run *run, qshm_error *err);
+/* Gives back an acquired run unstarted, for any worker to take. */
 qshm_status qshm_release(const qshm_run *run, qshm_error *err);
 
 /* QSHM_OUTCOME_CANCELLED or QSHM_OUTCOME_TIMEOUT once the run should stop, and until then
@@ -614,7 +627,7 @@ typedef union qshm_item {
     const qshm_event *event; /* oldest first */
 } qshm_item;
 
-/* `filter` may be NULL. */
+/* Opens a cursor, whose items are the member of qshm_item for `subject`. `filter` may be NULL. */
 qshm_status qshm_list(qshm_store *store, qshm_subject subject, const qshm_filter *filter,
                       qshm_cursor **cursor, qshm_error *err);
 /* The item is valid until the next call. QSHM_NONE at the end, after which a cursor on events may
@@ -678,7 +691,10 @@ typedef struct qshm_restore_options {
     uint64_t jobs, triggers, overdue; /* set by the call */
 } qshm_restore_options;
 
-/* These four work on a closed store, and return QSHM_EINUSE while any process has it open. */
+/* These four work on a closed store, and return QSHM_EINUSE while any process has it open. A NULL
+ * `dir` is the default. Other errors as qshm_open. */
+
+/* Fills the store from a file that qshm_backup wrote. */
 qshm_status qshm_restore(const char *dir, const char *file, qshm_restore_options *options,
                          qshm_error *err);
 /* Takes the sizes and the durability that `options` sets. QSHM_EFULL if the store would not fit. */
