@@ -7,7 +7,7 @@
 struct claim {
     PyObject base;
     PyObject *worker, *handler, *job, *packed, *persisted;
-    PyObject *data, *stopped; /* for qshm.Run to set */
+    PyObject *data, *stopped; /* None, until qshm.Run sets them */
     unsigned long long id;
     long long scheduled_ms, started_ms, previous_ms, next_ms;
     unsigned attempt;
@@ -23,6 +23,8 @@ PyObject *claim_of(PyTypeObject *type, PyObject *worker, const qshm_run *run)
         return NULL;
     Py_INCREF(worker);
     claim->worker = worker;
+    claim->data = text_of(NULL);
+    claim->stopped = text_of(NULL);
     claim->id = run->id;
     claim->scheduled_ms = run->scheduled_ms;
     claim->started_ms = run->started_ms;
@@ -34,7 +36,7 @@ PyObject *claim_of(PyTypeObject *type, PyObject *worker, const qshm_run *run)
     /* A queue is named after its handler, but a command may have been put on it. */
     if ((claim->handler = text_of(job->handler)) && (claim->job = text_of(job->key)) &&
         (claim->packed = bytes_of(run->data)) &&
-        (!job->persist_data || (claim->persisted = bytes_of(job->data))))
+        (claim->persisted = job->persist_data ? bytes_of(job->data) : text_of(NULL)))
         return &claim->base;
     Py_DECREF(claim);
     return NULL;
@@ -64,10 +66,9 @@ static void claim_dealloc(PyObject *self)
 
 #define AT(field) offsetof(struct claim, field)
 
-/* A T_OBJECT that is NULL reads as None. */
 static PyMemberDef members[] = {
     {"id", T_ULONGLONG, AT(id), READONLY, "Counts from 1 over the life of the store."},
-    {"job", T_OBJECT, AT(job), READONLY, "The job's key in full, such as \"DEFAULT/nightly\"."},
+    {"job", T_OBJECT_EX, AT(job), READONLY, "The job's key in full, such as \"DEFAULT/nightly\"."},
     {"scheduled_ms", T_LONGLONG, AT(scheduled_ms), READONLY, "The same for every attempt."},
     {"attempt", T_UINT, AT(attempt), READONLY, "Counts from 1."},
     {"_started_ms", T_LONGLONG, AT(started_ms), READONLY, NULL},
@@ -77,9 +78,9 @@ static PyMemberDef members[] = {
     {"_worker", T_OBJECT_EX, AT(worker), READONLY, NULL},
     {"_handler", T_OBJECT_EX, AT(handler), READONLY, NULL},
     {"_packed", T_OBJECT_EX, AT(packed), READONLY, NULL},
-    {"_persisted", T_OBJECT, AT(persisted), READONLY, NULL},
-    {"_data", T_OBJECT, AT(data), 0, NULL},
-    {"_stopped", T_OBJECT, AT(stopped), 0, NULL},
+    {"_persisted", T_OBJECT_EX, AT(persisted), READONLY, NULL},
+    {"_data", T_OBJECT_EX, AT(data), 0, NULL},
+    {"_stopped", T_OBJECT_EX, AT(stopped), 0, NULL},
     {0},
 };
 

@@ -9,6 +9,7 @@ import os
 import signal
 import socket
 import sys
+import time
 
 from . import _service
 from ._connection import log
@@ -17,6 +18,7 @@ from ._native import VERSION
 from ._store import MAX_THREADS, Store
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+ECHO_SECONDS = 0.1  # timeout(1) and sudo can deliver one signal twice
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -83,6 +85,9 @@ def work(arguments: argparse.Namespace) -> None:
         log.info("running %s from %s", ", ".join(store._handlers.by_name), store.path)
     while signals.recv(1)[0] not in STOP_SIGNALS:
         continue
+    for store in stores:
+        store._service.halt()
+    time.sleep(ECHO_SECONDS)
     restore_signals()
     log.info("stopping: waiting for the runs that have started")
     _service.stop_all()

@@ -272,6 +272,22 @@ def test_the_worker_command_drains_on_one_signal_and_exits_on_two(write, python,
     assert [run.outcome for run in sorted(jobs.runs())] == ["crashed", "ok"]
 
 
+def test_the_worker_command_takes_a_signal_that_arrives_twice_as_one(write, run_python, jobs):
+    write("app.py", """
+        import signal
+        store = qshm.Store()
+
+        @store.job(every="1h")
+        def echo():
+            for _ in range(2):
+                os.kill(os.getpid(), signal.SIGTERM)
+                time.sleep(0.002)
+            time.sleep(0.3)
+    """)
+    run_python("-m", "qshm", "worker", "app")
+    assert [run.outcome for run in jobs.runs()] == ["ok"]
+
+
 @pytest.mark.parametrize("target, words", [("missing.module", "no module 'missing.module'"),
                                            ("json", "no qshm.Store"), ("app:other", "app:other")])
 def test_the_worker_command_names_what_it_cannot_find(write, run_python, target, words):
