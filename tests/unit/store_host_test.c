@@ -270,3 +270,13 @@ MEMORY_TEST(damaged_bytes_give_an_error_and_never_a_crash_or_a_hang)
     }
     ck_assert_int_gt(found, tried / 4);
 }
+
+#if defined(__x86_64__) && defined(__GLIBC__)
+/* Two builds that differ here must not take each other's segments for damaged ones. */
+TEST(a_layout_of_another_size_has_another_version)
+{
+    struct settings settings = {1, QSHM_SYNC, 1000, 1000, 1000, 1000, 1000, 1000, 64000, 1, 1024};
+    static const uint64_t size_of_version[] = {[1] = 20889920};
+    ck_assert_uint_eq(layout_size(&settings), size_of_version[LAYOUT_VERSION]);
+}
+#endif

@@ -180,7 +180,12 @@ static void explain_queue(inquiry *q)
     crew workers = queue_crew(q->view, name);
     bool due = q->due_ms && q->due_ms <= q->now_ms;
     size_t before = q->found.count;
-    if (!workers.alive)
+    if (!workers.alive && q->job->job->handler)
+        findings_add(&q->found, "unserved", name,
+                     "no worker serves its queue \"%s\"\nStart the program that has the handler "
+                     "\"%s\", or remove the job.",
+                     name, q->job->job->handler);
+    else if (!workers.alive)
         findings_add(&q->found, "unserved", name,
                      "no worker serves its queue \"%s\"\nStart one: qpool --queue %s", name,
                      quoted(name).text);

@@ -149,9 +149,15 @@ static void check_queues(search *s, bool deaths)
             continue;
         if (!welcome(s, "unserved", "queues"))
             break;
-        findings_add(&s->found, "unserved", queue->name,
-                     "no worker serves queue \"%s\", which has %s\nStart one: qpool --queue %s",
-                     queue->name, text_count(queue->jobs, "job").text, quoted(queue->name).text);
+        /* Any queue but that of commands is most likely named after a handler. */
+        findings_add(
+            &s->found, "unserved", queue->name,
+            "no worker serves queue \"%s\", which has %s\n%s: qpool --queue %s", queue->name,
+            text_count(queue->jobs, "job").text,
+            strcmp(queue->name, "commands") != 0
+                ? "Start the program that has its handler, or remove its jobs. For commands"
+                : "Start one",
+            quoted(queue->name).text);
     }
 }
 
