@@ -78,7 +78,7 @@ struct bucket {
     uint32_t bit;
 };
 
-static struct bucket bucket_for(const struct arena *arena, uint32_t scope, qshm_bytes name)
+static inline struct bucket bucket_for(const struct arena *arena, uint32_t scope, qshm_bytes name)
 {
     uint64_t hash = hash_bytes(arena->blobs->seed ^ (uint64_t)scope << 32, name.bytes, name.length);
     return (struct bucket){&arena->buckets[hash_to_range(hash, arena->capacity)],

@@ -76,11 +76,9 @@ qshm_status change_draft(const struct request *request, struct change *change, m
 qshm_status change_prepare(qshm_store *store, const struct request *request, struct change *change,
                            msgpack_zone *zone, qshm_error *err)
 {
+    key_prefetch(store, TAG_JOB, request->job ? request->job->key : NULL);
+    key_prefetch(store, TAG_TRIGGER, request->trigger ? request->trigger->key : NULL);
     TRY(change_draft(request, change, zone, err));
-    if (request->action == DO_PUT_JOB)
-        key_prefetch(store, TAG_JOB, &change->job.key);
-    else if (request->action == DO_PUT_TRIGGER)
-        key_prefetch(store, TAG_TRIGGER, &change->trigger.key);
     if (request->action == DO_PUT_TRIGGER && change->trigger.zone_name)
         TRY(zone_resolve(store, change->trigger.zone_name, &draft_plan(&change->trigger)->zone,
                          err));
@@ -344,7 +342,7 @@ static qshm_status apply_sweep(struct txn *txn, const struct change *change, str
     else if (request->match == QSHM_EQUALS && request->action == DO_PAUSE)
         TRY(group_get(txn, change->key.name, &sweep.slot, err));
     else if (request->match == QSHM_EQUALS)
-        sweep.slot = index_find(&store->arenas[TAG_GROUP], NULL, 0, change->key.name);
+        sweep.slot = group_find(store, change->key.name);
     if (!walk->started)
         note_sweep(txn, request, job, trigger);
     return sweep_step(txn, &sweep, walk) ? QSHM_OK : QSHM_NONE;

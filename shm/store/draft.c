@@ -154,7 +154,9 @@ static qshm_status trigger_check(const qshm_trigger *trigger, struct trigger_dra
     count_text(&count, trigger->description);
     count_text(&count, trigger->cron);
     TRY(text_check(&count, err));
-    TRY(key_parse(trigger->job, "job", &draft->job, err));
+    draft->job = draft->key;
+    if (trigger->job != trigger->key)
+        TRY(key_parse(trigger->job, "job", &draft->job, err));
     if (trigger->after)
         TRY(key_parse(trigger->after, "job", &draft->leader, err));
     if (trigger->calendar)

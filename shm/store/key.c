@@ -44,15 +44,21 @@ static const char *fault_in(qshm_bytes part)
     return NULL;
 }
 
+static struct key split(const char *text)
+{
+    size_t length = strnlen(text, QSHM_KEY_MAX + 1);
+    const char *slash = memchr(text, '/', length), *name = slash ? slash + 1 : text;
+    return (struct key){slash ? (qshm_bytes){text, (size_t)(slash - text)}
+                              : bytes_of(DEFAULT_GROUP),
+                        {name, length - (size_t)(name - text)}};
+}
+
 qshm_status key_parse(const char *text, const char *what, struct key *key, qshm_error *err)
 {
     if (!text)
         return fail(err, QSHM_EINVAL, "no %s key was given\nGive \"name\" or \"group/name\".",
                     what);
-    size_t length = strnlen(text, QSHM_KEY_MAX + 1);
-    const char *slash = memchr(text, '/', length), *name = slash ? slash + 1 : text;
-    key->group = slash ? (qshm_bytes){text, (size_t)(slash - text)} : bytes_of(DEFAULT_GROUP);
-    key->name = (qshm_bytes){name, length - (size_t)(name - text)};
+    *key = split(text);
     const char *group_fault = fault_in(key->group);
     const char *fault = group_fault ? group_fault : fault_in(key->name);
     if (fault)
@@ -132,17 +138,28 @@ uint32_t key_find_in(const qshm_store *store, enum tag tag, uint32_t group, qshm
     return slot ? *last = slot : 0;
 }
 
+uint32_t group_find(const qshm_store *store, qshm_bytes name)
+{
+    const struct arena *groups = &store->arenas[TAG_GROUP];
+    uint32_t *last = &store->workspace->last_found[TAG_GROUP];
+    if (!record_has_key(groups, arena_at(groups, *last), 0, name))
+        *last = index_find(groups, NULL, 0, name);
+    return *last;
+}
+
 uint32_t key_find(const qshm_store *store, enum tag tag, const struct key *key)
 {
-    uint32_t group = index_find(&store->arenas[TAG_GROUP], NULL, 0, key->group);
+    uint32_t group = group_find(store, key->group);
     return group ? key_find_in(store, tag, group, key->name) : 0;
 }
 
-void key_prefetch(const qshm_store *store, enum tag tag, const struct key *key)
+void key_prefetch(const qshm_store *store, enum tag tag, const char *text)
 {
-    if (arena_high(&store->arenas[tag]) > INDEX_IN_CACHE)
-        index_prefetch(&store->arenas[tag],
-                       index_find(&store->arenas[TAG_GROUP], NULL, 0, key->group), key->name);
+    if (!text || arena_high(&store->arenas[tag]) <= INDEX_IN_CACHE)
+        return;
+    struct key key = split(text);
+    index_prefetch(&store->arenas[tag], index_find(&store->arenas[TAG_GROUP], NULL, 0, key.group),
+                   key.name);
 }
 
 uint32_t key_look_up(const qshm_store *store, enum tag tag, const struct key *key)

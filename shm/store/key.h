@@ -58,14 +58,16 @@ static inline size_t name_of(const qshm_store *store, const struct record *recor
     return (size_t)(end - text);
 }
 
-/* Under the lock: the slot of a job or trigger, ghost jobs included, or 0. */
+/* Under the lock: the slot of a group, or 0. */
+uint32_t group_find(const qshm_store *store, qshm_bytes name);
+/* Likewise of a job or trigger, ghost jobs included, or 0. */
 uint32_t key_find(const qshm_store *store, enum tag tag, const struct key *key);
 uint32_t key_find_in(const qshm_store *store, enum tag tag, uint32_t group, qshm_bytes name);
 /* The same without the lock. The caller must see for itself that the slot still has the key. */
 uint32_t key_look_up(const qshm_store *store, enum tag tag, const struct key *key);
 
-/* A hint that the key will soon be looked for. Needs no lock. */
-void key_prefetch(const qshm_store *store, enum tag tag, const struct key *key);
+/* A hint that a key, not yet checked, will soon be looked for. Needs no lock. */
+void key_prefetch(const qshm_store *store, enum tag tag, const char *text);
 
 /* A key without a group is a plain name. */
 void error_set_not_found(const char *what, const struct key *key, qshm_error *err);

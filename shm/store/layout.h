@@ -274,7 +274,7 @@ struct deferred {
 /* Room to work in, since nothing is allocated under the lock. It belongs to whichever thread of the
  * process holds that. */
 struct workspace {
-    uint32_t last_found[TAG_TRIGGER + 1];
+    uint32_t last_found[TAG_GROUP + 1];
     struct deferred deferred[DEFERRED_MAX];
     _Alignas(8) char blobs[3][BLOB_MAX];
     const char *pointers[JOB_POINTERS];

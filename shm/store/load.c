@@ -355,10 +355,10 @@ static const struct {
     [TABLE_CALENDARS] = {load_calendar, &stored_calendar_shape, false},
     [TABLE_QUEUES] = {load_queue, &number_shape, false},
     [TABLE_GROUPS] = {load_group, &number_shape, false},
-    [TABLE_JOBS] = {load_job, &request_shape, true},
+    [TABLE_JOBS] = {load_job, &request_shape, false},
     [TABLE_JOB_STATES] = {load_job_state, &job_state_shape, true},
     [TABLE_JOB_DATA] = {load_job_data, &data_shape, true},
-    [TABLE_TRIGGERS] = {load_trigger, &request_shape, true},
+    [TABLE_TRIGGERS] = {load_trigger, &request_shape, false},
     [TABLE_TRIGGER_STATES] = {load_trigger_state, &trigger_state_shape, true},
     [TABLE_EXTRAS] = {load_extra, &fire_shape, false},
     [TABLE_RUNS] = {load_run, &fire_shape, false},
@@ -381,7 +381,7 @@ static qshm_status load(struct loader *loader, const struct journal_record *reco
     if (tables[table].parse_key)
         TRY(key_parse(loaded->name, "record", &loaded->key, err));
     if (table == TABLE_JOBS || table == TABLE_TRIGGERS)
-        key_prefetch(loader->store, table == TABLE_JOBS ? TAG_JOB : TAG_TRIGGER, &loaded->key);
+        key_prefetch(loader->store, table == TABLE_JOBS ? TAG_JOB : TAG_TRIGGER, loaded->name);
     msgpack_zone_clear(loader->zone);
     TRY(codec_unpack(record->value,
                      table == TABLE_STORE ? shape_of_store_record(loaded->name)

@@ -73,7 +73,7 @@ static uint64_t group_order(qshm_bytes name)
 
 qshm_status group_get(struct txn *txn, qshm_bytes name, uint32_t *slot, qshm_error *err)
 {
-    *slot = index_find(&txn->store->arenas[TAG_GROUP], NULL, 0, name);
+    *slot = group_find(txn->store, name);
     if (!*slot) {
         TRY(record_make(txn, TAG_GROUP, 0, name, slot, err));
         group_edit(txn, group_at(txn->store, *slot))->order = group_order(name);
