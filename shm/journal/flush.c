@@ -168,44 +168,20 @@ static qshm_status flush_locked(struct journal *journal, uint64_t position, qshm
 
 static qshm_status lead(struct journal *journal, uint64_t position, qshm_error *err)
 {
-    struct journal_shared *shared = journal->shared;
-    uint32_t callers = shared->callers;
-    uint64_t durable = shared->durable;
-    int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     qshm_status status = flush_locked(journal, position, err);
-    if (shared->durable != durable) {
-        int64_t end_ns = clock_ns(CLOCK_MONOTONIC);
-        shared->callers_expected = shared->callers + (callers - shared->callers_served);
-        shared->callers_served = callers;
-        shared->gather_until_ns = end_ns + (end_ns - start_ns);
-    }
     KILLPOINT();
-    journal_unlock_flushing(shared);
+    journal_unlock_flushing(journal->shared);
     return status;
-}
-
-/* How long to wait for company. Busy callers come straight back, and if the first of them flushed
- * at once, the rest would always be one flush behind. So until as many have come as the last flush
- * served, it is left to the last of them; but for no longer than a flush takes. */
-static int64_t time_to_gather(const struct journal_shared *shared)
-{
-    if ((int32_t)(shared->callers_expected - shared->callers) <= 0)
-        return 0;
-    int64_t now_ns = clock_ns(CLOCK_MONOTONIC), until_ns = shared->gather_until_ns;
-    return until_ns > now_ns && until_ns - now_ns < FOLLOW_NS ? until_ns - now_ns : 0;
 }
 
 OUT_OF_LINE qshm_status journal_flush(struct journal *journal, uint64_t position, qshm_error *err)
 {
     struct journal_shared *shared = journal->shared;
     int64_t timeout_ms = journal->options.timeout_ms, since_ms = 0;
-    if (shared->durable < position)
-        shared->callers++;
     while (shared->durable < position) {
         /* Read before the lock is tried: an unlock in between then cuts our sleep short. */
         uint32_t seen = shared->flushes;
-        int64_t gather_ns = time_to_gather(shared);
-        if (!gather_ns && mutex_try(&shared->flush_lock))
+        if (mutex_try(&shared->flush_lock))
             return lead(journal, position, err);
         int holder = mutex_holder(&shared->flush_lock);
         if (!since_ms)
@@ -219,7 +195,7 @@ OUT_OF_LINE qshm_status journal_flush(struct journal *journal, uint64_t position
                         holder, (long long)timeout_ms, holder);
         shared->has_followers = true;
         if (shared->durable < position)
-            futex_wait(&shared->flushes, seen, gather_ns ? gather_ns : FOLLOW_NS);
+            futex_wait(&shared->flushes, seen, FOLLOW_NS);
     }
     return QSHM_OK;
 }

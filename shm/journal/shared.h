@@ -31,9 +31,6 @@ struct journal_shared {
     _Atomic int32_t failure; /* an errno */
     _Atomic int64_t failed_ms;
     uint32_t salt;
-    /* Hints, for gathering a group. `callers` counts those who have come for a flush. */
-    _Atomic uint32_t callers, callers_served, callers_expected;
-    _Atomic int64_t gather_until_ns;
 
     struct mutex flush_lock;
     struct journal_tail tails[2]; /* changed by writing the other one, then `tail_index` */
