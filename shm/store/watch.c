@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #define COVER_MS 20
-#define OFF_DUTY_MS 2000
+#define OFF_DUTY_MS 4000
 #define OVERSLEPT_MS 200 /* a worker this far past its time is stopped or dead */
 
 static bool is_resting(const struct txn *txn, uint16_t worker)
