@@ -34,7 +34,7 @@ static qshm_status prune(struct commit *commit, enum tag tag, enum action action
     qshm_batch *batch = commit->batch;
     char text[KEY_ROOM];
     struct request request = {action, .key = text};
-    struct declared declared = {commit->store, tag, batch->source, commit->zone, 0, 0, 0};
+    struct declared declared = {commit->store, tag, batch->source, commit->zone, 0};
     for (qshm_bytes key = {text, 0}; (key.length = read_next_declared(&declared, text));) {
         if (batch_find(batch, change_subject(&request), key))
             continue;

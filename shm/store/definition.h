@@ -6,6 +6,7 @@
 #ifndef QSHM_STORE_DEFINITION_H
 #define QSHM_STORE_DEFINITION_H
 
+#include "base/hash.h"
 #include "store/codec.h"
 #include "store/key.h"
 
@@ -65,6 +66,15 @@ static inline void job_set_options(qshm_job *job, unsigned flags)
     job->allow_overlap = flags & JOB_ALLOWS_OVERLAP;
     job->persist_data = flags & JOB_PERSISTS_DATA;
     job->recover = flags & JOB_RECOVERS;
+}
+
+/* 0 for no source. */
+static inline uint8_t stamp_of_source(const qshm_store *store, qshm_bytes source)
+{
+    return source.length
+               ? (uint8_t)(1 +
+                           hash_bytes(store->blobs.seed, source.bytes, source.length) % UINT8_MAX)
+               : 0;
 }
 
 /* The source at the end of copied terms or of a copied plan, which is empty if there is none. */

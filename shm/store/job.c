@@ -74,8 +74,8 @@ qshm_status job_put(struct txn *txn, const struct job_draft *draft, qshm_error *
     struct job *job = job_edit(txn, found);
     if (!(job->flags & JOB_LIVE))
         set_live(txn, job, true);
-    job->flags = (job->flags & ~(JOB_OPTIONS | JOB_BEREFT | JOB_DECLARED)) | draft->options |
-                 (draft->source_length ? JOB_DECLARED : 0);
+    job->flags = (job->flags & ~(JOB_OPTIONS | JOB_BEREFT)) | draft->options;
+    source_stamp(txn, TAG_JOB, job_slot(store, job), draft->terms, draft->source_length);
     set_queue(txn, job, queue);
 
     uint32_t declared_before = job->declared_data;

@@ -41,6 +41,8 @@ static uint64_t place_all(qshm_store *store)
     place_arena(store, &placer, TAG_QUEUE, settings->queues, sizeof(struct queue));
     place_arena(store, &placer, TAG_CALENDAR, settings->calendars, sizeof(struct named_calendar));
     place_arena(store, &placer, TAG_ZONE, ZONES_MAX, sizeof(struct named_zone));
+    for (unsigned tag = TAG_JOB; tag <= TAG_TRIGGER; tag++)
+        store->source_stamps[tag] = place(&placer, store->arenas[tag].capacity + 1, 1);
     store->compiled_calendars = place(&placer, settings->calendars + 1, sizeof(struct calendar));
     store->runs = place(&placer, runs + 1, sizeof(struct run));
     store->workers = place(&placer, settings->workers + 1, sizeof(struct worker));

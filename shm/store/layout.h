@@ -45,7 +45,6 @@ enum job_flag {
     JOB_RECOVERS = 16,
     JOB_INDEXED = 32, /* `head` is in its queue's due index */
     JOB_BEREFT = 64,  /* has lost its last trigger, and goes after its last extra fire */
-    JOB_DECLARED = 128,
     JOB_OPTIONS = JOB_DURABLE | JOB_ALLOWS_OVERLAP | JOB_PERSISTS_DATA | JOB_RECOVERS
 };
 
@@ -288,6 +287,8 @@ struct qshm_store {
     struct due due;
     struct arena arenas[ARENA_COUNT];
     const struct calendar *compiled_calendars;
+    /* For each job and trigger, a byte of its source's hash, so that pruning reads few records. */
+    const uint8_t *source_stamps[TAG_TRIGGER + 1];
     const struct run *runs; /* 1 to run_capacity; the first are the workers' own */
     const struct worker *workers;
     struct seat *seats;

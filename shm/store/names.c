@@ -1,6 +1,6 @@
 #include "store/names.h"
 
-#include "store/key.h"
+#include "store/definition.h"
 
 void error_set_full(const qshm_store *store, unsigned tag, qshm_error *err)
 {
@@ -60,6 +60,16 @@ qshm_status record_make(struct txn *txn, enum tag tag, uint32_t scope, qshm_byte
     *slot = arena_take(&txn->undo, arena, scope, &name);
     index_add(&txn->undo, arena, *slot);
     return QSHM_OK;
+}
+
+void source_stamp(struct txn *txn, enum tag tag, uint32_t slot, qshm_bytes definition,
+                  size_t source_length)
+{
+    const char *source = (const char *)definition.bytes + definition.length - 1 - source_length;
+    const uint8_t *stamp = &txn->store->source_stamps[tag][slot];
+    uint8_t right = stamp_of_source(txn->store, (qshm_bytes){source, source_length});
+    if (*stamp != right)
+        *(uint8_t *)undo_bytes(&txn->undo, stamp, 1) = right;
 }
 
 /* The default group sorts first, and the rest bytewise. */

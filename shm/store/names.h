@@ -17,6 +17,10 @@ qshm_status bytes_replace(struct txn *txn, qshm_bytes bytes, uint32_t *blob, qsh
 qshm_status record_make(struct txn *txn, enum tag tag, uint32_t scope, qshm_bytes name,
                         uint32_t *slot, qshm_error *err);
 
+/* Notes the source of a job or trigger, which is at the end of its packed definition. */
+void source_stamp(struct txn *txn, enum tag tag, uint32_t slot, qshm_bytes definition,
+                  size_t source_length);
+
 /* These find or make one. One that is given no use goes again at the end of the hold. */
 qshm_status group_get(struct txn *txn, qshm_bytes name, uint32_t *slot, qshm_error *err);
 qshm_status queue_get(struct txn *txn, qshm_bytes name, uint32_t *slot, qshm_error *err);

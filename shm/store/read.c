@@ -417,7 +417,7 @@ union declarable {
 static uint32_t blob_with_source(enum tag tag, const union declarable *record)
 {
     if (tag == TAG_JOB)
-        return record->job.flags & JOB_DECLARED ? record->job.terms : 0;
+        return record->job.terms;
     if (tag == TAG_CALENDAR)
         return record->calendar.source;
     return record->trigger.flags & TRIGGER_DECLARED ? record->trigger.plan : 0;
@@ -432,7 +432,6 @@ static size_t key_if_declared(struct declared *declared, const void *at, char *k
     struct view view;
     size_t length = 0;
     bool failed = false, is_ours = false;
-    declared->blob_drops = __atomic_load_n(&store->blobs.state->drops, __ATOMIC_ACQUIRE);
     READ_CONSISTENTLY(view, store, at)
     {
         msgpack_zone_clear(declared->zone);
@@ -443,22 +442,24 @@ static size_t key_if_declared(struct declared *declared, const void *at, char *k
         length = tag == TAG_CALENDAR ? name_of(store, &copy.record, key)
                                      : key_of(store, &view, &copy.record, key);
     }
-    declared->foreign_blob = is_ours ? 0 : blob_with_source(tag, &copy);
     return is_ours && (tag != TAG_TRIGGER || copy.trigger.flags & TRIGGER_LIVE) ? length : 0;
 }
 
 size_t read_next_declared(struct declared *declared, char *key)
 {
-    const struct arena *arena = &declared->store->arenas[declared->tag];
+    const qshm_store *store = declared->store;
+    const struct arena *arena = &store->arenas[declared->tag];
+    uint8_t stamp = stamp_of_source(store, bytes_of(declared->source));
     size_t length = 0;
-    while (!length && declared->slot < arena_high(arena)) {
-        /* A glance rules out most records, unless they are being changed. */
-        const void *at = arena_at(arena, ++declared->slot);
-        uint32_t blob = blob_with_source(declared->tag, at);
-        bool is_foreign = !blob || (blob == declared->foreign_blob &&
-                                    declared->blob_drops == declared->store->blobs.state->drops);
-        if (!is_foreign || *(const uint32_t *)at & 1)
-            length = key_if_declared(declared, at, key);
+    for (uint32_t high; !length && declared->slot < (high = arena_high(arena));) {
+        declared->slot++;
+        if (declared->tag <= TAG_TRIGGER) {
+            const uint8_t *stamps = store->source_stamps[declared->tag];
+            const uint8_t *found =
+                memchr(stamps + declared->slot, stamp, high - declared->slot + 1);
+            declared->slot = found ? (uint32_t)(found - stamps) : high;
+        }
+        length = key_if_declared(declared, arena_at(arena, declared->slot), key);
     }
     return length;
 }

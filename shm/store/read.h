@@ -24,8 +24,6 @@ struct declared {
     const char *source;
     msgpack_zone *zone;
     uint32_t slot;
-    uint32_t foreign_blob; /* the last found to have another source, */
-    uint64_t blob_drops;   /* which holds while this does */
 };
 
 /* Writes the next key, and returns its length; 0 at the end. */

@@ -134,6 +134,7 @@ qshm_status trigger_make(struct txn *txn, const struct trigger_draft *draft, str
     trigger->priority = draft->priority;
     trigger->calendar = (uint16_t)calendar;
     trigger_join(txn, trigger, job, draft->flags);
+    source_stamp(txn, TAG_TRIGGER, slot, draft->plan, draft->source_length);
     TRY(bytes_keep(txn, draft->plan, &trigger->plan, err));
     TRY(bytes_keep(txn, draft->data, &trigger->data, err));
     return draft->flags & TRIGGER_FOLLOWS ? follow(txn, trigger, draft, err) : QSHM_OK;
