@@ -191,7 +191,7 @@ static const char *header_fields(const struct check *check)
     const struct header *header = store->header;
     const struct walk *walk = &header->bulk.walk;
     REQUIRE(!((header->counts.version | header->bulk.version | header->host.version) & 1) &&
-                is_flag(&header->counts.all_paused) &&
+                header->counts.all_paused <= 1 &&
                 header->counts.workers_high <= store->settings.workers &&
                 header->totals.events.position % 8 == 0 &&
                 header->totals.events.position <= header->events.touched &&

@@ -190,7 +190,7 @@ struct counts {
     uint32_t jobs, triggers, extras;
     uint32_t paused, errors, complete, failing;
     uint32_t workers, workers_high, orphans;
-    bool all_paused;
+    uint8_t all_paused; /* no bool: readers load it unchecked */
 };
 
 struct host {
