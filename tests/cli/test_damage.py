@@ -126,9 +126,9 @@ def test_a_damaged_memory_store_is_never_passed_off_as_empty(qctl, qstat, popula
 
 @pytest.mark.parametrize("damage", ["a key", "zeroed", "emptied"])
 def test_a_pool_goes_on_from_disk_and_repeats_no_fire(qctl, qstat, populate, site, damage,
-                                                      monkeypatch):
+                                                      env):
     if damage == "emptied":  # the SIGBUS is expected, so it is nothing for a sanitizer to report
-        monkeypatch.setenv("ASAN_OPTIONS", os.environ.get("ASAN_OPTIONS", "") + ":handle_sigbus=0")
+        env["ASAN_OPTIONS"] = env.get("ASAN_OPTIONS", "") + ":handle_sigbus=0"
     kill(populate())
     site.add("tick", "echo $QSHM_SCHEDULED_MS >> ticks", "--misfire", "ignore", every="200ms")
     before, segment, pool = qctl("export").stdout, segment_of(qstat), site.pool()
