@@ -3,8 +3,7 @@
 #include <stddef.h>
 
 #define FAR_AHEAD 2
-#define HALF (DUE_FANOUT / 2)
-#define HEADER_BYTES offsetof(struct due_node, entries)
+#define HEAD_BYTES offsetof(struct due_node, cells)
 
 /* The way down to a leaf. Index 0 is the leaf. */
 struct path {
@@ -13,29 +12,71 @@ struct path {
     unsigned top;
 };
 
-static unsigned count_of(const struct due_node *node)
+static struct due_node *edit_head(struct undo *undo, const struct due_node *node)
 {
-    return (unsigned)(node->end - node->first);
+    return undo_bytes(undo, node, HEAD_BYTES);
 }
 
-static struct due_node *edit_header(struct undo *undo, const struct due_node *node)
+static void set_cell(struct undo *undo, const struct due_entry *cell, struct due_entry entry)
 {
-    return undo_bytes(undo, node, HEADER_BYTES);
+    *(struct due_entry *)undo_bytes(undo, cell, sizeof *cell) = entry;
 }
 
-static struct due_entry *edit_entries(struct undo *undo, const struct due_node *node, unsigned from,
-                                      unsigned to)
+/* From place `from` on, gives each place the cell of the place `by` further. Has no branches. */
+static inline void shift_order(struct due_node *node, unsigned from, int by)
 {
-    return undo_bytes(undo, &node->entries[from], (to - from) * sizeof(struct due_entry));
+    typedef int8_t lanes __attribute__((vector_size(16)));
+    lanes places = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    lanes shifted[DUE_CELLS / sizeof(lanes)], own, other;
+    const char *order = (const char *)node + offsetof(struct due_node, order);
+    UNROLLED for (size_t i = 0; i < DUE_CELLS / sizeof(lanes); i++)
+    {
+        lanes stays = places + (int8_t)(i * sizeof own) < (int8_t)from;
+        memcpy(&own, order + i * sizeof own, sizeof own);
+        memcpy(&other, order + i * sizeof own + by, sizeof own);
+        shifted[i] = (own & stays) | (other & ~stays);
+    }
+    memcpy(node->order, shifted, sizeof shifted);
+}
+
+static void put_in_node(struct undo *undo, const struct due_node *node, unsigned at,
+                        const struct due_entry *entry)
+{
+    struct due_node *head = edit_head(undo, node);
+    int cell = __builtin_ctzll(~node->taken);
+    set_cell(undo, &node->cells[cell], *entry);
+    head->taken |= (uint64_t)1 << cell;
+    head->count++;
+    shift_order(head, at, -1);
+    head->order[at] = (uint8_t)cell;
+}
+
+static void take_from_node(struct undo *undo, const struct due_node *node, unsigned at)
+{
+    struct due_node *head = edit_head(undo, node);
+    head->taken &= ~((uint64_t)1 << node->order[at]);
+    head->count--;
+    shift_order(head, at, 1);
+}
+
+/* Copies the entries from place `from` on, and returns the end of the copy. */
+static struct due_entry *gather(const struct due_node *node, unsigned from, struct due_entry *to)
+{
+    for (; from < node->count; from++)
+        *to++ = *due_entry_at(node, from);
+    return to;
 }
 
 static void fill(struct undo *undo, const struct due_node *node, const struct due_entry *entries,
                  unsigned count)
 {
-    struct due_node *edited = undo_bytes(undo, node, HEADER_BYTES + count * sizeof *entries);
-    memcpy(edited->entries, entries, count * sizeof *entries);
-    edited->first = 0;
-    edited->end = (uint8_t)count;
+    struct due_node *edited = undo_bytes(undo, node, HEAD_BYTES + (1 + count) * sizeof *entries);
+    edited->cells[0] = (struct due_entry){.when = UINT64_MAX};
+    memcpy(edited->cells + 1, entries, count * sizeof *entries);
+    edited->taken = UINT64_MAX >> (DUE_FANOUT - count);
+    edited->count = (uint8_t)count;
+    for (uint8_t place = 0; place < DUE_CELLS; place++)
+        edited->order[place] = place < (uint8_t)count ? place + 1 : 0;
 }
 
 static uint32_t make_node(struct undo *undo, const struct due *due, unsigned level,
@@ -54,41 +95,56 @@ static uint32_t make_node(struct undo *undo, const struct due *due, unsigned lev
 static void free_node(struct undo *undo, const struct due *due, const struct due_node *node)
 {
     struct due_state *state = undo_bytes(undo, due->state, sizeof *state);
-    struct due_node *freed = edit_header(undo, node);
+    struct due_node *freed = edit_head(undo, node);
     freed->next_free = state->free;
-    freed->end = 0; /* which no node in a tree has */
+    freed->count = 0; /* which no node in a tree has */
     state->free = (uint32_t)(node - due->nodes);
 }
 
-static struct due_entry leading_to(struct due_entry first, uint32_t child)
+static const struct due_node *child_at(const struct due *due, const struct due_node *parent,
+                                       unsigned at)
 {
-    first.link = child;
+    return &due->nodes[due_entry_at(parent, at)->link];
+}
+
+static struct due_entry leading_to(const struct due *due, const struct due_node *child)
+{
+    struct due_entry first = *due_entry_at(child, 0);
+    first.link = (uint32_t)(child - due->nodes);
     return first;
 }
 
-/* The place, from `low` on, of the first entry that is greater than `key`. */
+/* The entry at `high` is greater than `key`, and so may be those before it that have its time. */
+static OUT_OF_LINE unsigned place_among_ties(const struct due *due, const struct due_node *node,
+                                             unsigned low, unsigned high,
+                                             const struct due_entry *key)
+{
+    for (unsigned probe = high - 1; low < high; probe = (low + high) / 2) {
+        const struct due_entry *entry = due_entry_at(node, probe);
+        if (entry->when < key->when || due->tie(due->context, entry, key) <= 0)
+            low = probe + 1;
+        else
+            high = probe;
+    }
+    return low;
+}
+
+/* The place, from `low` on, of the first entry that is greater than `key`. Each round reads three
+ * entries at once, and no branch depends on their times. */
 static inline unsigned place_after(const struct due *due, const struct due_node *node, unsigned low,
                                    const struct due_entry *key)
 {
-    const struct due_entry *entries = node->entries, *at = entries + low;
     uint64_t when = key->when;
-    unsigned count = node->end - low;
-    if (!count)
-        return low;
-    for (; count > 1; count -= count / 2) /* without a branch that depends on the times */
-        at = at[count / 2].when <= when ? at + count / 2 : at;
-    unsigned high = (unsigned)(at - entries) + (at->when <= when);
+    size_t at = low;
+    UNROLLED for (size_t step = DUE_CELLS / 4; step; step /= 4) at +=
+        step * ((size_t)(due_entry_at(node, at + step - 1)->when <= when) +
+                (due_entry_at(node, at + 2 * step - 1)->when <= when) +
+                (due_entry_at(node, at + 3 * step - 1)->when <= when));
+    const struct due_entry *last = due_entry_at(node, at - (at > 0));
     /* What fires together arrives at its next time in order, so the last tie is tried first. */
-    if (at->when != when || due->tie(due->context, at, key) <= 0)
-        return high;
-    for (high--; low < high;) {
-        unsigned middle = (low + high) / 2;
-        if (entries[middle].when < when || due->tie(due->context, &entries[middle], key) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    if (last->when != when || at == low || due->tie(due->context, last, key) <= 0)
+        return (unsigned)at;
+    return place_among_ties(due, node, low, (unsigned)at - 1, key);
 }
 
 /* Leaves path->at[0] just after the last entry that is not greater than `key`. */
@@ -98,120 +154,109 @@ static void descend(const struct due *due, uint32_t root, const struct due_entry
     const struct due_node *node = &due->nodes[root];
     path->top = node->level;
     for (unsigned level = path->top; level; level--) {
-        unsigned at = place_after(due, node, node->first + 1u, key) - 1;
+        unsigned at = place_after(due, node, 1, key) - 1;
         path->node[level] = node;
         path->at[level] = at;
-        node = &due->nodes[node->entries[at].link];
-        if (path->top >=
-            DUE_LARGE_LEVEL) /* too large for the cache: fetch all of the search's lines at once */
+        node = child_at(due, node, at);
+        if (path->top >= DUE_LARGE_LEVEL) /* fetch all of the search's lines at once */
             for (size_t byte = 64; byte < sizeof *node; byte += 64)
                 __builtin_prefetch((const char *)node + byte);
     }
     path->node[0] = node;
-    path->at[0] = place_after(due, node, node->first, key);
+    path->at[0] = place_after(due, node, 0, key);
 }
 
-static void insert_with_room(struct undo *undo, const struct due_node *node, unsigned at,
-                             const struct due_entry *entry)
+/* Adds an entry to a full node, and moves half to a new one. Returns the entry that leads there. */
+static struct due_entry split(struct undo *undo, const struct due *due, const struct due_node *node,
+                              unsigned at, const struct due_entry *entry)
 {
-    struct due_node *header = edit_header(undo, node);
-    if (node->end < DUE_FANOUT) {
-        struct due_entry *moved = edit_entries(undo, node, at, node->end + 1u);
-        memmove(moved + 1, moved, (node->end - at) * sizeof *moved);
-        *moved = *entry;
-        header->end++;
-    } else {
-        struct due_entry *moved = edit_entries(undo, node, node->first - 1u, at);
-        memmove(moved, moved + 1, (at - node->first) * sizeof *moved);
-        header->entries[at - 1] = *entry;
-        header->first--;
+    struct due_entry upper[DUE_HALF];
+    unsigned kept = at < DUE_HALF ? DUE_HALF - 1 : DUE_HALF;
+    gather(node, kept, upper);
+    const struct due_node *right =
+        &due->nodes[make_node(undo, due, node->level, upper, DUE_FANOUT - kept)];
+    struct due_node *left = edit_head(undo, node);
+    uint64_t taken = 1;
+    for (unsigned place = 0; place < kept; place++)
+        taken |= (uint64_t)1 << node->order[place];
+    left->taken = taken;
+    left->count = (uint8_t)kept;
+    left->order[DUE_HALF - 1] = kept == DUE_HALF ? left->order[DUE_HALF - 1] : 0;
+    memset(left->order + DUE_HALF, 0, DUE_HALF);
+    put_in_node(undo, at < DUE_HALF ? left : right, at % DUE_HALF, entry);
+    return leading_to(due, right);
+}
+
+static OUT_OF_LINE void insert_by_splitting(struct undo *undo, const struct due *due,
+                                            const uint32_t *root, const struct path *path,
+                                            struct due_entry entry)
+{
+    for (unsigned level = 0; level <= path->top; level++) {
+        const struct due_node *node = path->node[level];
+        unsigned at = path->at[level] + (level > 0);
+        if (node->count < DUE_FANOUT) {
+            put_in_node(undo, node, at, &entry);
+            return;
+        }
+        entry = split(undo, due, node, at, &entry);
     }
+    struct due_entry halves[] = {{.link = *root}, entry};
+    undo_set(undo, root, make_node(undo, due, path->top + 1, halves, 2));
 }
 
-/* Moves the upper half of a full node to a new one, and returns the entry that leads there. */
-static OUT_OF_LINE struct due_entry split(struct undo *undo, const struct due *due,
-                                          const struct due_node *node, unsigned at,
-                                          const struct due_entry *entry)
+static OUT_OF_LINE void plant(struct undo *undo, const struct due *due, const struct due_tree *tree,
+                              const struct due_entry *entry)
 {
-    uint32_t right = make_node(undo, due, node->level, node->entries + HALF, HALF);
-    edit_header(undo, node)->end = HALF;
-    if (at > HALF)
-        insert_with_room(undo, &due->nodes[right], at - HALF, entry);
-    else
-        insert_with_room(undo, node, at, entry);
-    return leading_to(due->nodes[right].entries[0], right);
+    undo_set(undo, &tree->root, make_node(undo, due, 0, entry, 1));
+    undo_set(undo, &tree->first_leaf, tree->root);
 }
 
 void due_insert(struct undo *undo, const struct due *due, const struct due_tree *tree,
                 const struct due_entry *entry)
 {
-    const uint32_t *root = &tree->root;
-    if (!*root) {
-        undo_set(undo, root, make_node(undo, due, 0, entry, 1));
-        undo_set(undo, &tree->first_leaf, *root);
+    struct path path;
+    if (!tree->root) {
+        plant(undo, due, tree, entry);
         return;
     }
-    struct path path;
-    descend(due, *root, entry, &path);
-    struct due_entry rising;
-    for (unsigned level = 0; level <= path.top; level++) {
-        const struct due_node *node = path.node[level];
-        unsigned at = path.at[level] + (level > 0);
-        if (count_of(node) < DUE_FANOUT) {
-            insert_with_room(undo, node, at, entry);
-            return;
-        }
-        rising = split(undo, due, node, at, entry);
-        entry = &rising;
-    }
-    struct due_entry halves[] = {{.link = *root}, *entry};
-    undo_set(undo, root, make_node(undo, due, path.top + 1, halves, 2));
+    descend(due, tree->root, entry, &path);
+    if (path.node[0]->count < DUE_FANOUT)
+        put_in_node(undo, path.node[0], path.at[0], entry);
+    else
+        insert_by_splitting(undo, due, &tree->root, &path, *entry);
 }
 
-static void set_inner(struct undo *undo, const struct due_node *parent, unsigned at,
-                      const struct due_node *child)
+static void set_inner(struct undo *undo, const struct due *due, const struct due_node *parent,
+                      unsigned at)
 {
-    *edit_entries(undo, parent, at, at + 1) =
-        leading_to(child->entries[child->first], parent->entries[at].link);
+    set_cell(undo, due_entry_at(parent, at), leading_to(due, child_at(due, parent, at)));
 }
 
 static bool leads_to_first(const struct path *path, unsigned level)
 {
     while (++level <= path->top)
-        if (path->at[level] != path->node[level]->first)
+        if (path->at[level])
             return false;
     return true;
 }
 
-static void remove_in_node(struct undo *undo, const struct path *path, unsigned level)
+static void remove_in_node(struct undo *undo, const struct due *due, const struct path *path,
+                           unsigned level)
 {
-    const struct due_node *node = path->node[level];
-    unsigned at = path->at[level];
-    struct due_node *header = edit_header(undo, node);
-    if (at != node->first) {
-        struct due_entry *moved = edit_entries(undo, node, at, header->end--);
-        memmove(moved, moved + 1, (node->end - at) * sizeof *moved);
-        return;
-    }
-    header->first++;
+    take_from_node(undo, path->node[level], path->at[level]);
     if (leads_to_first(path, level))
         return;
-    do {
-        level++;
-        set_inner(undo, path->node[level], path->at[level], path->node[level - 1]);
-    } while (path->at[level] == path->node[level]->first);
+    for (; !path->at[level]; level++)
+        set_inner(undo, due, path->node[level + 1], path->at[level + 1]);
 }
 
 /* Evens out the children at `at` and `at + 1`. True if the second was merged into the first. */
 static bool rebalance(struct undo *undo, const struct due *due, const struct due_node *parent,
                       unsigned at)
 {
-    const struct due_node *left = &due->nodes[parent->entries[at].link];
-    const struct due_node *right = &due->nodes[parent->entries[at + 1].link];
+    const struct due_node *left = child_at(due, parent, at), *right = child_at(due, parent, at + 1);
     struct due_entry all[2 * DUE_FANOUT];
-    unsigned count = count_of(left) + count_of(right);
-    memcpy(all, left->entries + left->first, count_of(left) * sizeof *all);
-    memcpy(all + count_of(left), right->entries + right->first, count_of(right) * sizeof *all);
+    unsigned count = (unsigned)(gather(right, 0, gather(left, 0, all)) - all);
     if (count <= DUE_FANOUT) {
         fill(undo, left, all, count);
         free_node(undo, due, right);
@@ -219,7 +264,7 @@ static bool rebalance(struct undo *undo, const struct due *due, const struct due
     }
     fill(undo, left, all, count / 2);
     fill(undo, right, all + count / 2, count - count / 2);
-    set_inner(undo, parent, at + 1, right);
+    set_inner(undo, due, parent, at + 1);
     return false;
 }
 
@@ -228,24 +273,23 @@ static void remove_at(struct undo *undo, const struct due *due, const uint32_t *
 {
     for (unsigned level = 0;; level++) {
         const struct due_node *node = path->node[level];
-        remove_in_node(undo, path, level);
+        remove_in_node(undo, due, path, level);
         if (level == path->top)
             break;
         if (leads_to_first(path, level)) {
-            if (count_of(node))
+            if (node->count)
                 return;
             free_node(undo, due, node);
             continue;
         }
-        const struct due_node *parent = path->node[level + 1];
-        unsigned left = path->at[level + 1] - (path->at[level + 1] != parent->first);
-        if (count_of(node) >= HALF || !rebalance(undo, due, parent, left))
+        unsigned left = path->at[level + 1] - (path->at[level + 1] > 0);
+        if (node->count >= DUE_HALF || !rebalance(undo, due, path->node[level + 1], left))
             return;
         path->at[level + 1] = left + 1;
     }
     for (const struct due_node *top = &due->nodes[*root];
-         *root && count_of(top) == (top->level ? 1 : 0); top = &due->nodes[*root]) {
-        undo_set(undo, root, top->level ? top->entries[top->first].link : 0);
+         *root && top->count == (top->level ? 1 : 0); top = &due->nodes[*root]) {
+        undo_set(undo, root, top->level ? due_entry_at(top, 0)->link : 0);
         free_node(undo, due, top);
     }
 }
@@ -254,15 +298,15 @@ static void remove_at(struct undo *undo, const struct due *due, const uint32_t *
 static uint32_t first_at_level(const struct due *due, uint32_t slot, unsigned level)
 {
     while (due->nodes[slot].level > level)
-        slot = due->nodes[slot].entries[due->nodes[slot].first].link;
+        slot = due_entry_at(&due->nodes[slot], 0)->link;
     return slot;
 }
 
 static OUT_OF_LINE void remove_anywhere(struct undo *undo, const struct due *due,
-                                        const struct due_tree *tree, const struct due_entry *entry)
+                                        const struct due_tree *tree, struct due_entry entry)
 {
     struct path path;
-    descend(due, tree->root, entry, &path);
+    descend(due, tree->root, &entry, &path);
     path.at[0]--;
     remove_at(undo, due, &tree->root, &path);
     undo_set(undo, &tree->first_leaf, first_at_level(due, tree->root, 0));
@@ -272,10 +316,10 @@ void due_remove(struct undo *undo, const struct due *due, const struct due_tree 
                 const struct due_entry *entry)
 {
     const struct due_node *leaf = &due->nodes[tree->first_leaf];
-    if (leaf->entries[leaf->first].item == entry->item && count_of(leaf) > 1)
-        edit_header(undo, leaf)->first++;
+    if (due_entry_at(leaf, 0)->item == entry->item && leaf->count > 1)
+        take_from_node(undo, leaf, 0);
     else
-        remove_anywhere(undo, due, tree, entry);
+        remove_anywhere(undo, due, tree, *entry);
 }
 
 OUT_OF_LINE const struct due_entry *due_far_ahead(const struct due *due,
@@ -283,14 +327,14 @@ OUT_OF_LINE const struct due_entry *due_far_ahead(const struct due *due,
 {
     const struct due_node *leaf = &due->nodes[tree->first_leaf];
     const struct due_node *parent = &due->nodes[first_at_level(due, tree->root, 1)];
-    unsigned at = leaf->first + FAR_AHEAD;
-    if (count_of(parent) == 1)
-        return at < leaf->end ? &leaf->entries[at] : NULL;
-    const struct due_node *next = &due->nodes[parent->entries[parent->first + 1].link];
-    if (at >= leaf->end)
-        return &next->entries[next->first + at - leaf->end];
-    __builtin_prefetch((const char *)next + (size_t)(leaf->end - at - 1) * 64);
-    return &leaf->entries[at];
+    if (parent->count == 1)
+        return leaf->count > FAR_AHEAD ? due_entry_at(leaf, FAR_AHEAD) : NULL;
+    const struct due_node *next = child_at(due, parent, 1);
+    if (leaf->count <= FAR_AHEAD)
+        return due_entry_at(next, FAR_AHEAD - leaf->count);
+    size_t byte = (leaf->count - FAR_AHEAD - (size_t)1) * 64;
+    __builtin_prefetch((const char *)next + (byte < sizeof *next ? byte : 0));
+    return due_entry_at(leaf, FAR_AHEAD);
 }
 
 struct peek {
@@ -305,17 +349,17 @@ static void peek_below(struct peek *peek, uint32_t slot, unsigned above)
     if (!slot || slot > peek->due->capacity)
         return;
     const volatile struct due_node *node = &peek->due->nodes[slot];
-    unsigned level = node->level, first = node->first, end = node->end;
-    for (unsigned at = first;
-         level < above && at < end && at < DUE_FANOUT && peek->count < peek->max; at++) {
-        struct due_entry entry = node->entries[at];
+    unsigned level = node->level, count = node->count;
+    for (unsigned at = 0; level < above && at < count && at < DUE_FANOUT && peek->count < peek->max;
+         at++) {
+        struct due_entry entry = node->cells[node->order[at] % DUE_CELLS];
         size_t before = peek->count;
         if (level)
             peek_below(peek, entry.link, level);
         else if (entry.when < peek->until)
             peek->entries[peek->count++] = entry;
         /* The first child may just have been used up. After that: too late, or damaged. */
-        if (peek->count == before && (at > first || !level))
+        if (peek->count == before && (at || !level))
             return;
     }
 }
@@ -336,25 +380,37 @@ struct tree_check {
     uint32_t nodes;
 };
 
+static bool order_is_sound(const struct due_node *node)
+{
+    uint64_t listed = 1;
+    for (size_t place = 0; place < sizeof node->order; place++) {
+        unsigned cell = node->order[place];
+        if (place < node->count ? cell >= DUE_CELLS || listed >> cell & 1 : cell)
+            return false;
+        listed |= (uint64_t)1 << cell;
+    }
+    return listed == node->taken && node->cells[0].when == UINT64_MAX;
+}
+
 static const char *check_node(struct tree_check *check, uint32_t slot, unsigned level)
 {
     const struct due *due = check->due;
     if (!slot || slot > due->state->high || ++check->nodes > due->state->high)
         return "a link leads nowhere";
     const struct due_node *node = &due->nodes[slot];
-    if (node->level != level || node->first >= node->end || node->end > DUE_FANOUT ||
-        node->next_free || (check->last && count_of(node) < HALF))
+    if (node->level != level || node->next_free || node->count < (check->last ? DUE_HALF : 1))
         return "a node's size or level is wrong";
-    for (const struct due_entry *entry = node->entries + node->first;
-         entry < node->entries + node->end; entry++) {
-        const struct due_entry *last = check->last;
+    if (!order_is_sound(node))
+        return "a node's list of its cells is wrong";
+    for (unsigned at = 0; at < node->count; at++) {
+        const struct due_entry *entry = due_entry_at(node, at), *last = check->last;
         if (level) {
             const char *fault = check_node(check, entry->link, level - 1);
             if (fault)
                 return fault;
             const struct due_node *child = &due->nodes[entry->link];
             if (last &&
-                memcmp(entry, &child->entries[child->first], offsetof(struct due_entry, link)) != 0)
+                memcmp(entry, due_entry_at(child, 0), offsetof(struct due_entry, link)) != 0)
                 return "an inner entry differs from the first below it";
         } else if (!check->is_right(check->context, entry)) {
             return "an entry does not match its trigger";
@@ -389,7 +445,7 @@ const char *due_check_pool(const struct due *due, uint32_t nodes)
     if (high > due->capacity)
         return "its bounds are damaged";
     for (uint32_t slot = due->state->free; slot; slot = due->nodes[slot].next_free)
-        if (slot > high || due->nodes[slot].end || ++nodes > high)
+        if (slot > high || due->nodes[slot].count || ++nodes > high)
             return "the free list is broken";
     for (uint32_t slot = high + 1; slot <= due->capacity; slot++)
         if (due->nodes[slot].next_free)

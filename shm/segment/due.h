@@ -1,16 +1,21 @@
 /* due.h - the due index: B+ trees that share one pool of nodes.
  *
- * Taking the first entry changes one word, and adding one touches one leaf. Every node is at least
- * half full, except those on the way to the first entry, so due_nodes_for() nodes always suffice.
- * An inner entry is a copy of the first entry below it; on that same way it is never consulted. */
+ * An entry stays in the cell where it was put, and a node lists its cells in order. So adding or
+ * removing an entry moves and logs a few bytes, always as many, whatever its place.
+ *
+ * Every node is at least half full, except those on the way to the first entry, so due_nodes_for()
+ * nodes always suffice. An inner entry is a copy of the first entry below it; on that same way it
+ * is never consulted. */
 #ifndef QSHM_SEGMENT_DUE_H
 #define QSHM_SEGMENT_DUE_H
 
 #include "segment/undo.h"
 
-#define DUE_FANOUT 32
-#define DUE_DEPTH_MAX 10
-#define DUE_LARGE_LEVEL 3
+#define DUE_CELLS 64
+#define DUE_FANOUT (DUE_CELLS - 1)
+#define DUE_HALF (DUE_CELLS / 2)
+#define DUE_DEPTH_MAX 8
+#define DUE_LARGE_LEVEL 2
 
 struct due_entry {
     uint64_t when; /* the order; what follows is for the tie-breaker */
@@ -19,12 +24,14 @@ struct due_entry {
     uint32_t link; /* in a leaf, the caller's; in an inner node, the child */
 };
 
+/* Cell 0 is later than any entry, and `order` ends in zeros, so a search needs no bounds. */
 struct due_node {
+    uint64_t taken; /* a bit for each cell */
     uint32_t next_free;
-    uint8_t first, end; /* the entries in use */
-    uint8_t level;      /* 0: a leaf */
-    uint8_t unused;
-    struct due_entry entries[DUE_FANOUT];
+    uint8_t count;
+    uint8_t level; /* 0: a leaf */
+    uint8_t order[DUE_CELLS + 2];
+    struct due_entry cells[DUE_CELLS];
 };
 
 /* All zeros when empty. */
@@ -49,14 +56,19 @@ struct due {
 
 static inline uint32_t due_nodes_for(uint32_t entries, uint32_t trees)
 {
-    return entries / (DUE_FANOUT / 2 - 1) + entries / 256 + 2 * trees + 2 * DUE_DEPTH_MAX;
+    return entries / (DUE_HALF - 1) + entries / (DUE_HALF * DUE_HALF) + 2 * trees +
+           2 * DUE_DEPTH_MAX;
+}
+
+static inline const struct due_entry *due_entry_at(const struct due_node *node, size_t place)
+{
+    return &node->cells[node->order[place]];
 }
 
 /* NULL for an empty tree. */
 static inline const struct due_entry *due_first(const struct due *due, const struct due_tree *tree)
 {
-    const struct due_node *leaf = &due->nodes[tree->first_leaf];
-    return tree->first_leaf ? &leaf->entries[leaf->first] : NULL;
+    return tree->first_leaf ? due_entry_at(&due->nodes[tree->first_leaf], 0) : NULL;
 }
 
 const struct due_entry *due_far_ahead(const struct due *due, const struct due_tree *tree);
@@ -68,7 +80,7 @@ static inline const struct due_entry *due_ahead(const struct due *due, const str
     const struct due_node *leaf = &due->nodes[tree->first_leaf];
     if (due->nodes[tree->root].level >= DUE_LARGE_LEVEL)
         return due_far_ahead(due, tree);
-    return leaf->first + 1 < leaf->end ? &leaf->entries[leaf->first + 1] : NULL;
+    return leaf->count > 1 ? due_entry_at(leaf, 1) : NULL;
 }
 
 /* `tree` lies in the segment. */

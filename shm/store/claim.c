@@ -59,7 +59,7 @@ static OUT_OF_LINE qshm_status end_alone(struct claim *claim, qshm_error *err)
     return status;
 }
 
-static IN_ONE_PIECE qshm_status try_once(struct claim *claim, qshm_error *err)
+static qshm_status try_once(struct claim *claim, qshm_error *err)
 {
     qshm_store *store = claim->worker->store;
     int64_t now_ms = store_now(store);
@@ -168,7 +168,8 @@ static qshm_status claim_with(struct run_handle *handle, qshm_result *ending, in
     return status;
 }
 
-qshm_status qshm_claim(qshm_worker *worker, int64_t wait_ms, const qshm_run **run, qshm_error *err)
+IN_ONE_PIECE qshm_status qshm_claim(qshm_worker *worker, int64_t wait_ms, const qshm_run **run,
+                                    qshm_error *err)
 {
     *run = NULL;
     TRY(worker_check_owner(worker, err));
@@ -176,8 +177,8 @@ qshm_status qshm_claim(qshm_worker *worker, int64_t wait_ms, const qshm_run **ru
     return claim_with(handle_take(worker), NULL, wait_ms, run, err);
 }
 
-qshm_status qshm_complete_and_claim(const qshm_run **run, const qshm_result *given, int64_t wait_ms,
-                                    qshm_error *err)
+IN_ONE_PIECE qshm_status qshm_complete_and_claim(const qshm_run **run, const qshm_result *given,
+                                                 int64_t wait_ms, qshm_error *err)
 {
     struct run_handle *handle;
     qshm_result result;

@@ -47,7 +47,7 @@ static qshm_status make(qshm_store *store, struct request *requests, size_t coun
     return status;
 }
 
-qshm_status request_make(qshm_store *store, struct request request, qshm_error *err)
+OUT_OF_LINE qshm_status request_make(qshm_store *store, struct request request, qshm_error *err)
 {
     msgpack_zone zone;
     if (!msgpack_zone_init(&zone, ZONE_BYTES))

@@ -43,8 +43,8 @@ static inline const char *keys_trigger(const struct keys *keys)
 }
 
 /* Either record may be NULL. */
-static inline void keys_of(const qshm_store *store, const struct job *job,
-                           const struct trigger *trigger, struct keys *keys)
+static ALWAYS_INLINE void keys_of(const qshm_store *store, const struct job *job,
+                                  const struct trigger *trigger, struct keys *keys)
 {
     keys->text[0] = 0;
     keys->job_length = job ? (uint16_t)key_of(store, NULL, &job->record, keys->text) : 0;

@@ -222,7 +222,8 @@ qshm_status fire_complete(struct run_handle *handle, qshm_result *result, qshm_e
     return status;
 }
 
-qshm_status qshm_complete(const qshm_run *run, const qshm_result *given, qshm_error *err)
+IN_ONE_PIECE qshm_status qshm_complete(const qshm_run *run, const qshm_result *given,
+                                       qshm_error *err)
 {
     struct run_handle *handle;
     qshm_result result;

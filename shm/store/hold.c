@@ -226,7 +226,7 @@ qshm_status store_flush(qshm_store *store, qshm_error *err)
     return hold_end(&txn, QSHM_OK, err);
 }
 
-void store_compact_if_due(qshm_store *store, enum journal_need need)
+OUT_OF_LINE void store_compact_if_due(qshm_store *store, enum journal_need need)
 {
     if (!store->journal || journal_need(store->journal) < need)
         return;

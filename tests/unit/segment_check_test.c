@@ -16,7 +16,7 @@
 static void given_something_of_everything(void)
 {
     the.durability = QSHM_SYNC;
-    given_store(OPTIONS(.jobs = 64, .triggers = 64, .workers = 4, .data_bytes = 32768));
+    given_store(OPTIONS(.jobs = 96, .triggers = 96, .workers = 4, .data_bytes = 32768));
     OK(qshm_add_calendar(the.store, WINDOW("night", 100, 200), 0, &the.err));
     ADD(JOB("g/busy"), EVERY("g/busy", 1));
     ADD(JOB("g/taken"), EVERY("g/taken", 2));
@@ -179,16 +179,24 @@ DAMAGE_TEST(damage_to_the_due_index_is_reported)
 {
     struct due_tree *tree = &WRITABLE(queue, queue_at(the.store, 1))->due;
     struct due_node *nodes = WRITABLE(due_node, the.store->due.nodes);
-    struct due_entry *inner = &nodes[tree->root].entries[1];
+    struct due_entry *inner = WRITABLE(due_entry, due_entry_at(&nodes[tree->root], 1));
     struct due_node *leaf = &nodes[inner->link];
+    uint8_t *order = leaf->order;
     BREAK(tree->root = UINT32_MAX, "root is damaged");
     BREAK(tree->first_leaf = inner->link, "lost its first leaf");
     BREAK(inner->link = 0, "leads nowhere");
     BREAK(inner->when--, "inner entry differs");
     BREAK(leaf->level++, "size or level");
-    BREAK(leaf->entries[3].when++, "does not match its trigger");
-    BREAK(leaf->entries[3] = leaf->entries[2], "entries are out of order");
-    BREAK(leaf->end--, "ready to run is not in it");
+    BREAK(leaf->cells[order[3]].when++, "does not match its trigger");
+    BREAK(leaf->cells[order[3]] = leaf->cells[order[2]], "entries are out of order");
+    BREAK(order[3] = order[2], "list of its cells");
+    BREAK(order[3] = UINT8_MAX, "list of its cells");
+    BREAK(order[DUE_CELLS] = 1, "list of its cells");
+    BREAK(leaf->count--, "list of its cells");
+    BREAK(leaf->taken ^= (uint64_t)1 << DUE_FANOUT, "list of its cells");
+    BREAK(leaf->cells[0].when--, "list of its cells");
+    BREAK((leaf->taken ^= (uint64_t)1 << order[--leaf->count], order[leaf->count] = 0),
+          "ready to run is not in it");
     BREAK(header->due.free = UINT32_MAX, "free list");
     BREAK((header->due.high++, header->due.free = inner->link), "free list");
     BREAK(header->due.high++, "nodes are neither used nor free");

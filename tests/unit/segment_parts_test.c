@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #define SEEDS 4
-#define ITEMS 40000
+#define ITEMS 60000
 #define TREES 3
 #define CHUNKS 200
 #define SLOTS 48
@@ -30,7 +30,7 @@ static struct segment {
     uint32_t plain[WORDS];
     struct due_state due;
     struct due_tree trees[TREES];
-    struct due_node nodes[ITEMS / 8];
+    struct due_node nodes[ITEMS / 16];
     struct blobs_state blobs;
     union chunk chunks[CHUNKS + 1];
     uint32_t blob_buckets[4]; /* few, so that their chains are long */
@@ -226,17 +226,17 @@ static void change_a_tree(uint32_t items, uint32_t times, bool growing)
 
 TEST_TIMES(the_due_index_keeps_order_through_ties_and_any_removals, SEEDS)
 {
-    enum { FEW = 2000 };
+    enum { FEW = 6000 };
     static struct due_entry before[FEW];
     static const uint32_t times[SEEDS] = {1, 7, 300, UINT32_MAX};
     random_state = (uint64_t)_i;
     due.capacity = due_nodes_for(FEW, TREES);
     unsigned tallest = 0;
     for (int hold = 0; hold < 2000; hold++) {
-        for (uint32_t changes = below(60); changes; changes--)
+        for (uint32_t changes = below(90); changes; changes--)
             change_a_tree(FEW, times[_i], hold / 500 % 2 == 0);
         commit_or_roll_back(entries, before, sizeof before);
-        if (hold % 20 == 0)
+        if (hold % 40 == 0)
             expect_trees_match(FEW);
         tallest |= 1u << segment.nodes[segment.trees->root].level;
     }
@@ -244,7 +244,7 @@ TEST_TIMES(the_due_index_keeps_order_through_ties_and_any_removals, SEEDS)
 }
 
 /* Rising or falling times leave each node half full, which is the most room that a tree can take.
- * Four levels are also where due_ahead looks across leaves. */
+ * Three levels are also where due_ahead looks across leaves. */
 TEST_TIMES(the_promised_nodes_suffice_for_the_sparsest_trees, 3)
 {
     due.capacity = due_nodes_for(ITEMS, 1);
@@ -271,7 +271,7 @@ TEST_TIMES(the_promised_nodes_suffice_for_the_sparsest_trees, 3)
 /* A node for one entry is what the way to the first costs at worst, in each of many trees. */
 TEST_TIMES(the_promised_nodes_suffice_for_trees_that_have_just_split, 2)
 {
-    uint32_t size = _i ? DUE_FANOUT * (DUE_FANOUT / 2) + DUE_FANOUT / 2 + 1 : DUE_FANOUT + 1;
+    uint32_t size = _i ? DUE_CELLS * DUE_HALF : DUE_CELLS;
     uint32_t slack = due_nodes_for(0, 0), left = size, nodes = 0;
     due.capacity = due_nodes_for(size, 1);
     for (uint32_t item = 0; item < size; item++) {
