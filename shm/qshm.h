@@ -333,7 +333,8 @@ qshm_status qshm_resume_all(qshm_store *store, qshm_error *err);
 qshm_status qshm_run_now(qshm_store *store, const char *job, const qshm_bytes *data,
                          uint64_t *ticket, qshm_error *err);
 /* Asks the job's runs to stop (only `run_id`, unless that is 0, which also drops the job's pending
- * retries). `*count` (may be NULL) tells how many there were. QSHM_ENOTFOUND. */
+ * retries and records them as cancelled). `*count` (may be NULL) tells how many there were.
+ * QSHM_ENOTFOUND. */
 qshm_status qshm_cancel(qshm_store *store, const char *job, uint64_t run_id, uint32_t *count,
                         qshm_error *err);
 

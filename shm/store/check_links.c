@@ -1,6 +1,7 @@
 /* check_links.c - checks the lists, treaps and due indexes, and the counts that go with them. */
 #include "store/checking.h"
 #include "store/order.h"
+#include "store/trigger.h"
 
 #define TREAP_DEPTH_MAX 256
 
@@ -13,11 +14,13 @@ static bool count_list(const struct check *check, enum tag tag, size_t link, siz
                        uint32_t owner, uint32_t first, struct members *members)
 {
     const struct arena *arena = &check->store->arenas[tag];
-    uint64_t serial = 0;
+    uint64_t before = 0;
     *members = (struct members){0};
     for (uint32_t slot = first; slot; slot = list_next(arena, link, first, slot)) {
         const struct record *record = arena_peek(arena, slot);
-        if (record->serial <= serial ||
+        bool in_job = tag == TAG_TRIGGER && link == TRIGGER_IN_JOB;
+        uint64_t place = in_job ? place_in_job((const struct trigger *)record) : record->serial;
+        if (!record->serial || place <= before ||
             *(const uint32_t *)((const char *)record + owner_at) != owner)
             return false;
         uint32_t next = link_at(arena, link, slot)->next;
@@ -25,7 +28,7 @@ static bool count_list(const struct check *check, enum tag tag, size_t link, siz
                                    : trigger_at(check->store, slot)->flags & TRIGGER_LIVE;
         if (!live || !exists(check, tag, next) || link_at(arena, link, next)->previous != slot)
             return false;
-        serial = record->serial;
+        before = place;
         members->all++;
         members->extras +=
             tag == TAG_TRIGGER && trigger_at(check->store, slot)->flags & TRIGGER_EXTRA;

@@ -14,9 +14,9 @@ struct qshm_cursor {
     qshm_status (*next)(qshm_cursor *cursor, qshm_error *err);
     uint32_t slot; /* the last one read */
 
-    /* For a list through records: whose it is, and the serial of the last one read. */
+    /* For a list through records: whose it is, and the place of the last one read. */
     uint32_t owner;
-    uint64_t serial;
+    uint64_t place;
 
     /* For the soonest triggers, their slots; for runs, the ids of those shown as going on. */
     uint64_t *numbers;

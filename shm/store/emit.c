@@ -176,15 +176,25 @@ static void emit_run_change(struct sink *sink, const struct run *old, const stru
     uint64_t id = run->state >= RUN_RUNNING ? run->id : 0;
     if (old_id && old_id != id)
         put_fire(sink, TABLE_RUNS, old_id, NULL);
-    if (id && (id != old_id || (old->cancelled != run->cancelled && has_room_to_spare(sink))))
+    bool refined = old->cancelled != run->cancelled || old->trigger != run->trigger;
+    if (id && (id != old_id || (refined && has_room_to_spare(sink))))
         emit_run(sink, run);
+}
+
+static bool is_redefined(const struct trigger *old, const struct trigger *trigger)
+{
+    return old->plan != trigger->plan || old->data != trigger->data || old->job != trigger->job ||
+           old->calendar != trigger->calendar || old->priority != trigger->priority ||
+           old->declared_start_ms != trigger->declared_start_ms ||
+           (!(trigger->flags & (TRIGGER_EXTRA | TRIGGER_FOLLOWS)) &&
+            old->progress.interval_ms != trigger->progress.interval_ms);
 }
 
 static void emit_trigger(struct sink *sink, const struct trigger *old,
                          const struct trigger *trigger)
 {
     const struct progress *progress = &trigger->progress;
-    bool is_new = !(old->flags & TRIGGER_LIVE);
+    bool is_new = !(old->flags & TRIGGER_LIVE) || is_redefined(old, trigger);
     if (!(trigger->flags & TRIGGER_LIVE) ||
         (!is_new && lasting_state(old) == lasting_state(trigger) && old->flags == trigger->flags &&
          !memcmp(&old->progress, progress, sizeof *progress)))
@@ -331,7 +341,7 @@ OUT_OF_LINE qshm_status emit_changes(struct txn *txn, qshm_error *err)
     struct sink sink = {.store = store, .frame = &frame};
     journal_frame_begin(store->journal, txn->totals->journal_head, &frame);
 
-    /* Removals go first, since a trigger's replacement has its key. */
+    /* Removals go first, since a new trigger may have the key of one. */
     EACH_UNDO_ENTRY (entry, undo->log)
         if (entry->tag == TAG_TRIGGER)
             emit_trigger_removal(&sink, (const void *)entry->saved,

@@ -1,8 +1,10 @@
 #include "store/extra.h"
 
+#include "base/hash.h"
 #include "store/event.h"
 #include "store/names.h"
 #include "store/state.h"
+#include "store/timing.h"
 #include "store/trigger.h"
 
 bool extra_fits(const struct txn *txn, bool owed)
@@ -61,6 +63,36 @@ OUT_OF_LINE bool extra_add(struct txn *txn, const struct trigger *origin, struct
     trigger_settle(txn, trigger, trigger->flags & TRIGGER_PAUSE_ASKED ? QSHM_PAUSED : QSHM_WAITING,
                    NULL);
     return true;
+}
+
+OUT_OF_LINE void extra_add_followers(struct txn *txn, const struct job *leader,
+                                     qshm_outcome outcome)
+{
+    const qshm_store *store = txn->store;
+    qshm_after_on event = outcome == QSHM_OUTCOME_OK          ? QSHM_ON_SUCCESS
+                          : outcome == QSHM_OUTCOME_CANCELLED ? QSHM_ON_END
+                                                              : QSHM_ON_FAILURE;
+    int64_t now_ms = txn->now_ms;
+    for (const struct trigger *follower = trigger_at(store, leader->first_follower);
+         follower->record.serial; follower = trigger_at(store, follower->follows.next_follower)) {
+        const struct plan *plan = plan_of(store, follower);
+        if ((plan->after_on != QSHM_ON_END && plan->after_on != event) ||
+            now_ms < follower->declared_start_ms || !trigger_is_allowed_at(store, follower, now_ms))
+            continue;
+        uint32_t delay_ms = hash_to_range(hash_mix(follower->record.serial + (uint64_t)now_ms),
+                                          plan->jitter_ms + 1);
+        struct extra fire = {.due_ms = now_ms + delay_ms,
+                             .scheduled_ms = now_ms,
+                             .attempt = 1,
+                             .cause = QSHM_CAUSE_AFTER};
+        if (follower->state == QSHM_PAUSED) {
+            event_skip(txn, follower, &(struct skipped){1, now_ms, now_ms, false}, "it was paused");
+        } else if (follower->state == QSHM_WAITING && extra_add(txn, follower, fire, false)) {
+            struct progress *progress = &trigger_edit(txn, follower)->progress;
+            progress->previous_ms = now_ms;
+            progress->times_fired++;
+        }
+    }
 }
 
 qshm_status extra_add_manual(struct txn *txn, const struct job *job, qshm_bytes data,

@@ -6,6 +6,7 @@
 #include "store/hold.h"
 #include "store/job.h"
 #include "store/sweep.h"
+#include "store/trigger.h"
 #include "store/watch.h"
 
 qshm_status qshm_run_now(qshm_store *store, const char *job_key, const qshm_bytes *given,
@@ -30,7 +31,7 @@ static qshm_status cancel(struct txn *txn, const struct key *key, uint64_t run_i
                           struct calls *calls, uint32_t *count, qshm_error *err)
 {
     qshm_store *store = txn->store;
-    uint32_t slot = key_find(store, TAG_JOB, key), extras = store->header->counts.extras;
+    uint32_t slot = key_find(store, TAG_JOB, key);
     const struct job *job = job_at(store, slot);
     if (!(job->flags & JOB_LIVE) && !job->running)
         return fail_not_found("job", key, err);
@@ -42,9 +43,11 @@ static qshm_status cancel(struct txn *txn, const struct key *key, uint64_t run_i
         calls_add(calls, run->worker);
         ++*count;
     }
+    if (!run_id)
+        EACH_EXTRA_OF (extra, store, job)
+            *count += trigger_is_pending_retry(trigger_at(store, extra));
     struct sweep sweep = {DO_DROP_RETRIES, OF_JOB, slot, QSHM_ANY, NULL};
-    bool whole = run_id || !extras || sweep_step(txn, &sweep, &(struct walk){0});
-    *count += extras - store->header->counts.extras;
+    bool whole = run_id || sweep_step(txn, &sweep, &(struct walk){0});
     if (*count)
         event_note(txn, QSHM_EVENT_REMOVED, QSHM_RUNS, job, NULL, "cancel");
     return whole ? QSHM_OK : QSHM_NONE;

@@ -6,6 +6,7 @@
 #include "store/cursor.h"
 #include "store/hold.h"
 #include "store/order.h"
+#include "store/trigger.h"
 
 #define SOONEST_MAX 100000
 
@@ -59,7 +60,7 @@ static qshm_status next_in_arena(qshm_cursor *cursor, qshm_error *err)
 
 /* One record of the cursor's list, as far as the walk needs it. */
 struct member {
-    uint64_t serial; /* 0 if it is not in the list */
+    uint64_t place; /* rises along the list; 0 if it is not in it */
     struct link link;
 };
 
@@ -78,7 +79,8 @@ static struct member member_at(const qshm_cursor *cursor, uint32_t slot)
                 sizeof trigger);
     bool belongs = trigger.flags & TRIGGER_LIVE &&
                    (cursor->filter.job ? trigger.job : trigger.record.scope) == cursor->owner;
-    return (struct member){belongs ? trigger.record.serial : 0,
+    uint64_t place = cursor->filter.job ? place_in_job(&trigger) : trigger.record.serial;
+    return (struct member){belongs ? place : 0,
                            cursor->filter.job ? trigger.in_job : trigger.in_group};
 }
 
@@ -95,32 +97,32 @@ static uint32_t first_member(const qshm_cursor *cursor)
     return cursor->subject == QSHM_JOBS ? group.first_job : group.first_trigger;
 }
 
-/* A list is in order of serial. So if the place in it is lost, it is found again from the start.
+/* If the cursor's record has left the list, its place is found again from the start.
  * Returns the slot after the cursor's, or 0 at the end. */
 static uint32_t step_along(qshm_cursor *cursor)
 {
     uint32_t slot = cursor->slot, last_miss = 0;
-    uint64_t serial = cursor->serial;
+    uint64_t place = cursor->place;
     for (int same_misses = 0; same_misses < 1000;) { /* or the list is damaged, not just busy */
         struct member here = member_at(cursor, slot);
-        bool placed = slot && here.serial == serial;
+        bool placed = slot && here.place == place;
         uint32_t next = placed ? here.link.next : first_member(cursor);
         if (!next && !placed)
             return 0;
         struct member after = member_at(cursor, next);
-        if (!after.serial ||
-            (placed ? after.link.previous != slot || member_at(cursor, slot).serial != serial
+        if (!after.place ||
+            (placed ? after.link.previous != slot || member_at(cursor, slot).place != place
                     : first_member(cursor) != next)) {
             same_misses = next == last_miss ? same_misses + 1 : 0;
             last_miss = next;
             continue;
         }
-        if (placed && after.serial <= serial) /* round to the first again */
+        if (placed && after.place <= place) /* round to the first again */
             return 0;
         slot = next;
-        serial = after.serial;
-        if (serial > cursor->serial) {
-            cursor->serial = serial;
+        place = after.place;
+        if (place > cursor->place) {
+            cursor->place = place;
             return cursor->slot = slot;
         }
     }
@@ -132,7 +134,7 @@ static qshm_status next_in_list(qshm_cursor *cursor, qshm_error *err)
     qshm_status status = QSHM_NONE;
     while (status == QSHM_NONE && cursor->owner && step_along(cursor)) {
         status = read_if_wanted(cursor, cursor->slot, err);
-        if (status == QSHM_OK && member_at(cursor, cursor->slot).serial != cursor->serial)
+        if (status == QSHM_OK && member_at(cursor, cursor->slot).place != cursor->place)
             status = QSHM_NONE; /* what was read may be the slot's next tenant */
     }
     return status;

@@ -200,7 +200,7 @@ static qshm_status load_trigger(struct loader *loader, struct loaded *loaded, qs
         TRY(zone_named(loader, draft.zone_name, 0, &draft_plan(&draft)->zone, err));
     if (trigger_find(loader->store, &draft.key))
         return fail_senseless(err);
-    qshm_status status = trigger_make(&loader->txn, &draft, &made, err);
+    qshm_status status = trigger_make(&loader->txn, &draft, NULL, &made, err);
     loader->stateless_triggers += status == QSHM_OK;
     return status == QSHM_ENOTFOUND ? QSHM_OK : status;
 }
@@ -307,10 +307,8 @@ static const struct trigger *trigger_of_run(const qshm_store *store, const struc
         const struct trigger *trigger = trigger_find(store, &key);
         return trigger && trigger->state && job_at(store, trigger->job) == job ? trigger : NULL;
     }
-    for (uint32_t slot = job->first_trigger; slot;
-         slot = list_next(&store->arenas[TAG_TRIGGER], TRIGGER_IN_JOB, job->first_trigger, slot))
-        if (trigger_at(store, slot)->flags & TRIGGER_EXTRA &&
-            trigger_at(store, slot)->extra.id == fire->extra)
+    EACH_EXTRA_OF (slot, store, job)
+        if (trigger_at(store, slot)->extra.id == fire->extra)
             return trigger_at(store, slot);
     return NULL;
 }

@@ -1,6 +1,5 @@
 #include "store/run.h"
 
-#include "base/hash.h"
 #include "base/process.h"
 #include "store/extra.h"
 #include "store/job.h"
@@ -8,7 +7,6 @@
 #include "store/order.h"
 #include "store/state.h"
 #include "store/sweep.h"
-#include "store/timing.h"
 #include "store/trigger.h"
 
 static uint16_t run_slot(const qshm_store *store, const struct run *run)
@@ -186,36 +184,6 @@ static OUT_OF_LINE bool wants_another(const struct txn *txn, const struct run *r
     return result->outcome != QSHM_OUTCOME_CANCELLED && retries_before < terms->retries;
 }
 
-static OUT_OF_LINE void call_followers(struct txn *txn, const struct job *leader,
-                                       qshm_outcome outcome)
-{
-    const qshm_store *store = txn->store;
-    qshm_after_on event = outcome == QSHM_OUTCOME_OK          ? QSHM_ON_SUCCESS
-                          : outcome == QSHM_OUTCOME_CANCELLED ? QSHM_ON_END
-                                                              : QSHM_ON_FAILURE;
-    int64_t now_ms = txn->now_ms;
-    for (const struct trigger *follower = trigger_at(store, leader->first_follower);
-         follower->record.serial; follower = trigger_at(store, follower->follows.next_follower)) {
-        const struct plan *plan = plan_of(store, follower);
-        if ((plan->after_on != QSHM_ON_END && plan->after_on != event) ||
-            now_ms < follower->declared_start_ms || !trigger_is_allowed_at(store, follower, now_ms))
-            continue;
-        uint32_t delay_ms = hash_to_range(hash_mix(follower->record.serial + (uint64_t)now_ms),
-                                          plan->jitter_ms + 1);
-        struct extra fire = {.due_ms = now_ms + delay_ms,
-                             .scheduled_ms = now_ms,
-                             .attempt = 1,
-                             .cause = QSHM_CAUSE_AFTER};
-        if (follower->state == QSHM_PAUSED) {
-            event_skip(txn, follower, &(struct skipped){1, now_ms, now_ms, false}, "it was paused");
-        } else if (follower->state == QSHM_WAITING && extra_add(txn, follower, fire, false)) {
-            struct progress *progress = &trigger_edit(txn, follower)->progress;
-            progress->previous_ms = now_ms;
-            progress->times_fired++;
-        }
-    }
-}
-
 /* The trigger to which an instruction of this run applies, or NULL. */
 static const struct trigger *instructed_trigger(const qshm_store *store,
                                                 const struct trigger *fired)
@@ -295,7 +263,7 @@ qshm_status run_end(struct txn *txn, const struct run *run, const qshm_result *r
     if (instructed && !obey(txn, run, result->instruction))
         return QSHM_NONE;
     if (job->first_follower && !event->will_retry)
-        call_followers(txn, job, outcome);
+        extra_add_followers(txn, job, outcome);
     run_close(txn, run);
     finish_if_last(txn, run, instructed);
     return QSHM_OK;

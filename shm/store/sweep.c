@@ -1,6 +1,7 @@
 #include "store/sweep.h"
 
 #include "store/calendars.h"
+#include "store/extra.h"
 #include "store/job.h"
 #include "store/state.h"
 #include "store/timing.h"
@@ -34,10 +35,19 @@ static void reset(struct txn *txn, const struct trigger *trigger)
         trigger_react(txn, trigger, ON_RESET);
 }
 
+static void cancel_retry(struct txn *txn, const struct trigger *retry)
+{
+    const struct job *job = job_at(txn->store, retry->job);
+    trigger_remove(txn, retry);
+    if (job->first_follower) {
+        extra_add_followers(txn, job, QSHM_OUTCOME_CANCELLED);
+        txn->steps += HOLD_STEPS; /* a frame has room for them only once */
+    }
+}
+
 static void act(struct txn *txn, const struct sweep *sweep, const struct trigger *trigger)
 {
     const qshm_store *store = txn->store;
-    bool is_pending_extra = trigger->flags & TRIGGER_EXTRA && trigger->progress.next_ms;
     txn->steps++;
     if (trigger->flags & TRIGGER_EXTRA) /* each change to it journals its data */
         txn->steps += (uint32_t)(blob_length(&store->blobs, trigger->data) / 512);
@@ -56,11 +66,14 @@ static void act(struct txn *txn, const struct sweep *sweep, const struct trigger
         trigger_react(txn, trigger, ON_ERROR);
         break;
     case DO_COMPLETE:
-    case DO_DROP_RETRIES:
-        if (is_pending_extra && (sweep->action == DO_COMPLETE || trigger->extra.attempt > 1))
+        if (trigger->flags & TRIGGER_EXTRA && trigger->extra.due_ms)
             trigger_remove(txn, trigger);
-        else if (sweep->action == DO_COMPLETE)
+        else
             trigger_react(txn, trigger, ON_COMPLETE);
+        break;
+    case DO_DROP_RETRIES:
+        if (trigger_is_pending_retry(trigger))
+            cancel_retry(txn, trigger);
         break;
     default:
         if (sweep->action == DO_PUT_CALENDAR ? trigger->calendar == sweep->slot
@@ -92,12 +105,28 @@ static void enter_group(struct txn *txn, const struct sweep *sweep, const struct
     txn->steps++;
 }
 
+/* A walk through a job's list goes backwards, so it starts at one of these two. */
+static uint32_t last_trigger(const qshm_store *store, uint32_t job)
+{
+    return trigger_at(store, job_at(store, job)->first_trigger)->in_job.previous;
+}
+
+static uint32_t last_extra(struct txn *txn, uint32_t job)
+{
+    uint32_t last = 0, passed = 0;
+    EACH_EXTRA_OF (slot, txn->store, job_at(txn->store, job)) {
+        last = slot;
+        txn->steps += ++passed % LINKS_PER_STEP == 0;
+    }
+    return last;
+}
+
 /* Moves on by one job or one group. False when there is none left. */
 static bool walk_on(struct txn *txn, const struct sweep *sweep, struct walk *walk)
 {
     const qshm_store *store = txn->store;
     if (walk->job) {
-        walk->trigger = job_at(store, walk->job)->first_trigger;
+        walk->trigger = last_trigger(store, walk->job);
         walk->job = list_next(&store->arenas[TAG_JOB], JOB_IN_GROUP,
                               group_at(store, walk->group)->first_job, walk->job);
         txn->steps++;
@@ -123,11 +152,12 @@ static void start(struct txn *txn, const struct sweep *sweep, struct walk *walk)
     if (sweep->scope == OF_TRIGGER) {
         const struct trigger *origin = trigger_at(store, sweep->slot);
         walk->by_job = true;
-        if (store->header->counts.extras && origin->progress.previous_ms)
-            walk->trigger = job_at(store, origin->job)->first_trigger;
+        if (origin->progress.previous_ms)
+            walk->trigger = last_extra(txn, origin->job);
     } else if (sweep->scope == OF_JOB) {
         walk->by_job = true;
-        walk->trigger = job_at(store, sweep->slot)->first_trigger;
+        walk->trigger = sweep->action == DO_DROP_RETRIES ? last_extra(txn, sweep->slot)
+                                                         : last_trigger(store, sweep->slot);
     } else if (sweep->match == QSHM_EQUALS && sweep->slot) {
         walk->group = sweep->slot;
         enter_group(txn, sweep, group_at(store, sweep->slot), walk);

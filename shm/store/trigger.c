@@ -1,5 +1,6 @@
 #include "store/trigger.h"
 
+#include "base/process.h"
 #include "store/calendars.h"
 #include "store/event.h"
 #include "store/job.h"
@@ -96,38 +97,112 @@ static void count_member(struct txn *txn, const struct trigger *trigger, uint32_
         calendar_edit(txn, calendar_at(store, trigger->calendar))->triggers += change;
 }
 
+/* Only a trigger that comes from another job has its place looked for. */
+static void enter_job(struct txn *txn, const struct trigger *trigger, struct job *job)
+{
+    const qshm_store *store = txn->store;
+    uint32_t slot = trigger_slot(store, trigger), next = job->first_trigger;
+    uint64_t place = place_in_job(trigger);
+    bool leads = !next || place < place_in_job(trigger_at(store, next));
+    for (uint32_t passed = 1; !leads; txn->steps += ++passed % LINKS_PER_STEP == 0) {
+        uint32_t previous = trigger_at(store, next)->in_job.previous;
+        if (place_in_job(trigger_at(store, previous)) < place)
+            break;
+        next = previous;
+    }
+    list_add(&txn->undo, &store->arenas[TAG_TRIGGER], TRIGGER_IN_JOB, &next, slot);
+    if (leads)
+        job->first_trigger = slot;
+}
+
+/* For one that is no longer counted. */
+static void leave_job(struct txn *txn, const struct trigger *trigger)
+{
+    const qshm_store *store = txn->store;
+    struct job *job = job_edit(txn, job_at(store, trigger->job));
+    list_remove(&txn->undo, &store->arenas[TAG_TRIGGER], TRIGGER_IN_JOB, &job->first_trigger,
+                trigger_slot(store, trigger));
+    if (!job->trigger_count && !(trigger->flags & TRIGGER_EXTRA) && !(job->flags & JOB_DURABLE))
+        job->flags |= JOB_BEREFT;
+    if (job->flags & JOB_BEREFT)
+        txn_defer(txn, TAG_JOB, trigger->job);
+}
+
 void trigger_join(struct txn *txn, struct trigger *trigger, const struct job *found, unsigned flags)
 {
     const qshm_store *store = txn->store;
-    const struct arena *triggers = &store->arenas[TAG_TRIGGER];
-    uint32_t slot = trigger_slot(store, trigger);
     struct group *group = group_edit(txn, group_at(store, trigger->record.scope));
     struct job *job = job_edit(txn, found);
+    uint32_t job_before = trigger->job;
+    if (job_before && job_before != job_slot(store, job))
+        leave_job(txn, trigger);
     trigger->job = job_slot(store, job);
     trigger->flags = (uint8_t)flags;
     trigger->rank = order_rank(txn, trigger->record.scope, &trigger->record.name);
     group->references++;
     if (flags & TRIGGER_LIVE) {
-        list_add(&txn->undo, triggers, TRIGGER_IN_GROUP, &group->first_trigger, slot);
-        list_add(&txn->undo, triggers, TRIGGER_IN_JOB, &job->first_trigger, slot);
+        if (!job_before)
+            list_add(&txn->undo, &store->arenas[TAG_TRIGGER], TRIGGER_IN_GROUP,
+                     &group->first_trigger, trigger_slot(store, trigger));
+        if (job_before != trigger->job)
+            enter_job(txn, trigger, job);
         if (!(flags & TRIGGER_EXTRA))
             job->flags &= ~JOB_BEREFT;
         count_member(txn, trigger, 1);
     }
 }
 
-qshm_status trigger_make(struct txn *txn, const struct trigger_draft *draft, struct trigger **made,
-                         qshm_error *err)
+/* Makes a ghost of it, but for its key and its places in lists. */
+static void retire(struct txn *txn, struct trigger *trigger)
+{
+    trigger_settle(txn, trigger, 0, NULL);
+    count_member(txn, trigger, -1u);
+    if (trigger->flags & TRIGGER_FOLLOWS)
+        unfollow(txn, trigger);
+    trigger->flags &= ~TRIGGER_LIVE;
+    trigger->calendar = 0;
+    txn->steps += (uint32_t)(blob_length(&txn->store->blobs, trigger->data) / 512);
+}
+
+/* A key keeps its slot and its places in lists when it is replaced, so that a listing meets it
+ * once. It is the old trigger that moves out, with its runs. */
+static qshm_status vacate(struct txn *txn, uint32_t slot, qshm_error *err)
+{
+    const qshm_store *store = txn->store;
+    const struct arena *triggers = &store->arenas[TAG_TRIGGER];
+    if (triggers->state->used == triggers->capacity)
+        return fail_full(store, TAG_TRIGGER, err);
+    struct trigger *trigger = trigger_edit(txn, trigger_at(store, slot));
+    retire(txn, trigger);
+    blob_share(&txn->undo, &store->blobs, name_blob(&trigger->record.name));
+    uint32_t moved = arena_take(&txn->undo, triggers, trigger->record.scope, &trigger->record.name);
+    struct trigger *ghost = trigger_edit(txn, trigger_at(store, moved)), old = *trigger;
+    *trigger = (struct trigger){
+        .record = old.record, .in_group = old.in_group, .in_job = old.in_job, .job = old.job};
+    old.record = ghost->record;
+    old.in_group = old.in_job = (struct link){0};
+    *ghost = old;
+    EACH_RUN_OF (run, store, job_at(store, old.job))
+        if (store->runs[run].trigger == slot)
+            run_edit(txn, &store->runs[run])->trigger = moved;
+    txn_defer(txn, TAG_TRIGGER, moved);
+    return QSHM_OK;
+}
+
+qshm_status trigger_make(struct txn *txn, const struct trigger_draft *draft,
+                         const struct trigger *old, struct trigger **made, qshm_error *err)
 {
     const qshm_store *store = txn->store;
     const struct job *job = job_find(store, &draft->job);
-    uint32_t calendar = calendar_named(store, draft->calendar), group, slot;
+    uint32_t calendar = calendar_named(store, draft->calendar), group;
+    uint32_t slot = old ? trigger_slot(store, old) : 0;
     if (!job)
         return fail_not_found("job", &draft->job, err);
     if (draft->calendar.length && !calendar)
         return fail_not_found("calendar", &(struct key){.name = draft->calendar}, err);
     TRY(group_get(txn, draft->key.group, &group, err));
-    TRY(record_make(txn, TAG_TRIGGER, group, draft->key.name, &slot, err));
+    TRY(old ? vacate(txn, slot, err)
+            : record_make(txn, TAG_TRIGGER, group, draft->key.name, &slot, err));
     struct trigger *trigger = *made = trigger_edit(txn, trigger_at(store, slot));
     trigger->progress = draft->progress;
     trigger->declared_start_ms = draft->declared_start_ms;
@@ -192,9 +267,7 @@ qshm_status trigger_put(struct txn *txn, const struct trigger_draft *draft,
     bool carries_on = old && draft->flags & TRIGGER_DECLARED;
     if (replaced && replaced != old)
         trigger_remove(txn, replaced);
-    if (old)
-        trigger_discard(txn, old);
-    TRY(trigger_make(txn, draft, &trigger, err));
+    TRY(trigger_make(txn, draft, old, &trigger, err));
 
     const struct group *group = group_at(store, trigger->record.scope);
     if (store->header->counts.all_paused && !carries_on)
@@ -225,49 +298,45 @@ uint32_t walk_next_trigger(const qshm_store *store, const struct walk *walk)
 {
     const struct arena *triggers = &store->arenas[TAG_TRIGGER];
     const struct trigger *trigger = trigger_at(store, walk->trigger);
-    if (walk->by_job)
-        return list_next(triggers, TRIGGER_IN_JOB, job_at(store, trigger->job)->first_trigger,
-                         walk->trigger);
+    if (walk->by_job) /* backwards, so that it ends with the extra fires that arise meanwhile */
+        return walk->trigger == job_at(store, trigger->job)->first_trigger
+                   ? 0
+                   : trigger->in_job.previous;
     return list_next(triggers, TRIGGER_IN_GROUP,
                      group_at(store, trigger->record.scope)->first_trigger, walk->trigger);
 }
 
-void trigger_discard(struct txn *txn, const struct trigger *found)
+/* The attempt before it is on record as one that will be tried again. */
+static void record_as_cancelled(struct txn *txn, const struct trigger *retry)
+{
+    struct keys keys;
+    struct run unstarted = {.pid = process_id, .scheduled_ms = retry->extra.scheduled_ms};
+    keys_of(txn->store, job_at(txn->store, retry->job), retry, &keys);
+    event_set_run(event_add(txn, QSHM_EVENT_COMPLETED, QSHM_RUNS, &keys, "it was never started"),
+                  &unstarted, &retry->extra, QSHM_OUTCOME_CANCELLED);
+}
+
+void trigger_remove(struct txn *txn, const struct trigger *found)
 {
     qshm_store *store = txn->store;
     const struct arena *triggers = &store->arenas[TAG_TRIGGER];
     uint32_t slot = trigger_slot(store, found);
     struct trigger *trigger = trigger_edit(txn, found);
     struct group *group = group_edit(txn, group_at(store, trigger->record.scope));
-    struct job *job = job_edit(txn, job_at(store, trigger->job));
-    trigger_settle(txn, trigger, 0, NULL);
+    if (!(trigger->flags & TRIGGER_EXTRA)) {
+        event_note(txn, QSHM_EVENT_REMOVED, QSHM_TRIGGERS, NULL, trigger, NULL);
+        index_remove(&txn->undo, triggers, slot);
+    } else if (trigger_is_pending_retry(trigger)) {
+        record_as_cancelled(txn, trigger);
+    }
+    retire(txn, trigger);
 
     const struct walk *walk = &store->header->bulk.walk;
     if (walk->trigger == slot)
         bulk_edit(txn)->walk.trigger = walk_next_trigger(store, walk);
     list_remove(&txn->undo, triggers, TRIGGER_IN_GROUP, &group->first_trigger, slot);
-    list_remove(&txn->undo, triggers, TRIGGER_IN_JOB, &job->first_trigger, slot);
-    count_member(txn, trigger, -1u);
-    if (!(trigger->flags & TRIGGER_EXTRA))
-        index_remove(&txn->undo, triggers, slot);
-    if (trigger->flags & TRIGGER_FOLLOWS)
-        unfollow(txn, trigger);
-    trigger->flags &= ~TRIGGER_LIVE;
-    trigger->calendar = 0;
+    leave_job(txn, trigger);
     txn_defer(txn, TAG_TRIGGER, slot);
-    txn->steps += (uint32_t)(blob_length(&store->blobs, trigger->data) / 512);
-
-    if (!job->trigger_count && !(trigger->flags & TRIGGER_EXTRA) && !(job->flags & JOB_DURABLE))
-        job->flags |= JOB_BEREFT;
-    if (job->flags & JOB_BEREFT)
-        txn_defer(txn, TAG_JOB, trigger->job);
-}
-
-void trigger_remove(struct txn *txn, const struct trigger *trigger)
-{
-    if (!(trigger->flags & TRIGGER_EXTRA))
-        event_note(txn, QSHM_EVENT_REMOVED, QSHM_TRIGGERS, NULL, trigger, NULL);
-    trigger_discard(txn, trigger);
 }
 
 bool job_tries_again(const qshm_store *store, const struct job *job)

@@ -24,18 +24,33 @@ static inline uint32_t follower_places(size_t data_length)
 uint32_t places_after(const qshm_store *store, const struct job *leader);
 qshm_status fail_followers(const struct key *leader, qshm_error *err);
 
-/* Gives a new record, which has its name, to its group and to `job`. It has no state yet. */
+/* A job's list has its extra fires, the latest first, and then its triggers, the oldest first. So
+ * either kind is added in one step, and the first is found without the second. Never 0. */
+static inline uint64_t place_in_job(const struct trigger *trigger)
+{
+    uint64_t middle = UINT64_C(1) << 63, serial = trigger->record.serial;
+    return trigger->flags & TRIGGER_EXTRA ? middle - serial : middle + serial;
+}
+
+#define LINKS_PER_STEP 64 /* that are only followed */
+
+/* A recovery is one too. */
+static inline bool trigger_is_pending_retry(const struct trigger *trigger)
+{
+    return trigger->flags & TRIGGER_EXTRA && trigger->extra.due_ms && trigger->extra.attempt > 1;
+}
+
+/* Gives a blank record, which has its name, to its group and to `job`. It has no state yet. */
 void trigger_join(struct txn *txn, struct trigger *trigger, const struct job *job, unsigned flags);
-/* Makes a record from a draft whose key is free. It has no state yet. */
+/* Makes a record from a draft, in place of `old` (may be NULL), which has its key. It has no state
+ * yet. */
 qshm_status trigger_make(struct txn *txn, const struct trigger_draft *draft,
-                         struct trigger **trigger, qshm_error *err);
+                         const struct trigger *old, struct trigger **trigger, qshm_error *err);
 /* Stores and starts a trigger, in place of the one with its key, and of `replaced` (may be NULL).
  */
 qshm_status trigger_put(struct txn *txn, const struct trigger_draft *draft,
                         const struct trigger *replaced, qshm_error *err);
 uint32_t walk_next_trigger(const qshm_store *store, const struct walk *walk);
-/* The first is silent. */
-void trigger_discard(struct txn *txn, const struct trigger *trigger);
 void trigger_remove(struct txn *txn, const struct trigger *trigger);
 bool job_tries_again(const qshm_store *store, const struct job *job);
 /* For one that has no fire left: removes it, unless it must be remembered, or has a run that may

@@ -532,8 +532,10 @@ static qshm_status cancel(struct model *m, int job)
     EACH_RUN (run, m)
         run->cancelled |= job_of(m, run) == job && run->state == IS_RUNNING;
     EACH_SOURCE (source, m)
-        if (source->terms.job == job && source->attempt > 1 && source->next_ms)
+        if (source->terms.job == job && source->attempt > 1 && source->next_ms) {
             discard(m, source);
+            call_followers(m, job, QSHM_OUTCOME_CANCELLED);
+        }
     return QSHM_OK;
 }
 

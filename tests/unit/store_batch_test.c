@@ -377,8 +377,33 @@ STORE_TEST(hundreds_of_pending_retries_are_cancelled)
     for (const qshm_run *run = when_claimed(); run;)
         qshm_complete_and_claim(&run, RESULT(.outcome = QSHM_OUTCOME_FAILED), 0, &the.err);
     ck_assert_int_eq(seen_count(QSHM_TRIGGERS, FILTER(.extra_fires = true)), 500);
-    OK(qshm_cancel(the.store, "g/j", 0, NULL, &the.err));
+    uint32_t count;
+    OK(qshm_cancel(the.store, "g/j", 0, &count, &the.err));
     ck_assert(!seen_job_exists("g/j"));
+    ck_assert_uint_eq(count, 500);
+    ck_assert_int_eq(seen_count(QSHM_RUNS, NULL), 2 * 500);
+}
+
+STORE_TEST(one_trigger_of_thousands_is_paused_with_its_retry_in_one_hold)
+{
+    given_store(OPTIONS(.triggers = 3000));
+    qshm_batch *batch = given_batch(NULL);
+    ADD(JOB("g/j", .retries = 1), EVERY("g/t", 10));
+    when_clock_is(10);
+    COMPLETE(when_claimed(), .outcome = QSHM_OUTCOME_FAILED);
+    for (int i = 0; i < 2000; i++)
+        OK(qshm_batch_add(batch, NULL, EVERY(given_text("far/%d", i), 9000, .job = "g/j"),
+                          &the.err));
+    OK(qshm_batch_commit(batch, 0, NULL, NULL, &the.err));
+    qshm_batch_close(batch);
+    uint64_t holds = seen_info().holds;
+    OK(qshm_pause_trigger(the.store, "g/t", &the.err));
+    ck_assert_uint_eq(seen_info().holds, holds + 1);
+    when_clock_is(1000);
+    THEN_RUNS("");
+    holds = seen_info().holds;
+    OK(qshm_cancel(the.store, "g/j", 0, NULL, &the.err));
+    ck_assert_uint_eq(seen_info().holds, holds + 1);
 }
 
 STORE_TEST(a_large_batch_is_held_to_the_room_for_data_and_for_followers)

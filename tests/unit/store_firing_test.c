@@ -460,6 +460,31 @@ STORE_TEST(cancel_asks_one_run_or_all_to_stop)
     GIVES(QSHM_ENOTFOUND, qshm_cancel(the.store, "g/none", 0, NULL, &the.err));
 }
 
+STORE_TEST(a_cancelled_retry_ends_its_fire_as_a_cancelled_run_does)
+{
+    uint64_t ticket;
+    uint32_t count;
+    ADD(JOB("g/j", .durable = true, .retries = 1), NULL);
+    ADD(JOB("g/tidy"), TRIGGER(NULL, .after = "g/j", .after_on = QSHM_ON_END));
+    ADD(JOB("g/alarm"), TRIGGER(NULL, .after = "g/j", .after_on = QSHM_ON_FAILURE));
+    OK(qshm_run_now(the.store, "g/j", NULL, &ticket, &the.err));
+    FAIL(when_claimed());
+    OK(qshm_cancel(the.store, "g/j", 0, &count, &the.err));
+    qshm_event last = seen_last_run("g/j");
+    ck_assert_int_eq(last.outcome, QSHM_OUTCOME_CANCELLED);
+    ck_assert(count == 1 && last.attempt == 2 && last.ticket == ticket && last.scheduled_ms == T0);
+    ck_assert(!last.will_retry && !last.run_id && !last.started_ms);
+    THEN_RUNS("g/tidy@0:after#1");
+}
+
+STORE_TEST(a_retry_that_goes_with_its_job_is_on_record_as_cancelled)
+{
+    ADD(JOB("g/j", .retries = 1), ONCE(NULL, 0));
+    FAIL(when_claimed());
+    OK(qshm_remove_job(the.store, "g/j", &the.err));
+    ck_assert_int_eq(seen_last_run("g/j").outcome, QSHM_OUTCOME_CANCELLED);
+}
+
 STORE_TEST(standby_stops_one_handle_and_lets_its_runs_end)
 {
     given_many("g", 3, ONCE(NULL, 0));

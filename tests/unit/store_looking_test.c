@@ -244,12 +244,14 @@ static void churn_for_ever(void)
 {
     for (uint64_t random = 1;;) {
         char fill = (char)('a' + given_random(&random, 26));
-        REPLACE(JOB(given_text("steady/%u", given_random(&random, STEADY)),
+        REPLACE(JOB(given_text("steady/%u", given_random(&random, STEADY)), .durable = true,
                     .description = given_text("%c", fill),
                     .data = given_data(9 + given_random(&random, 2000), fill)),
                 EVERY("replaced/t", 10));
         OK((fill % 2 ? qshm_pause_trigger : qshm_resume_trigger)(
             the.store, given_text("steady/%u", given_random(&random, STEADY)), &the.err));
+        REPLACE(NULL, EVERY(given_text("steady/%u", given_random(&random, STEADY)), fill,
+                            .job = given_text("steady/%u", given_random(&random, 3))));
         const char *key = given_text("g%u/j", given_random(&random, 20));
         if (qshm_remove_job(the.store, key, NULL) == QSHM_ENOTFOUND)
             ADD(JOB(key), EVERY(NULL, 10));
@@ -265,10 +267,11 @@ static bool is_whole(const qshm_job *job)
     return true;
 }
 
-static void then_each_steady_one_is_listed_once(qshm_store *viewer, qshm_subject subject)
+static void then_each_steady_one_is_listed_once(qshm_store *viewer, qshm_subject subject,
+                                                const qshm_filter *filter)
 {
     int times[STEADY] = {0};
-    FOR_EACH_IN (viewer, item, subject, NULL) {
+    FOR_EACH_IN (viewer, item, subject, filter) {
         const char *key = subject == QSHM_JOBS ? item.job->job->key : item.trigger->trigger->key;
         if (subject == QSHM_JOBS && !is_whole(item.job->job))
             ck_abort_msg("%s is torn", key);
@@ -282,13 +285,16 @@ static void then_each_steady_one_is_listed_once(qshm_store *viewer, qshm_subject
 
 MEMORY_TEST(listings_under_change_have_each_steady_record_once_and_whole)
 {
-    given_many("steady", STEADY, EVERY(NULL, 10));
+    for (int i = 0; i < STEADY; i++)
+        ADD(JOB(given_text("steady/%d", i), .durable = true), EVERY(NULL, 10));
     ADD(NULL, EVERY("replaced/t", 10, .job = "steady/0"));
     qshm_store *viewer = given_handle(QSHM_OPEN_VIEW);
     pid_t child = when_forked(churn_for_ever);
     for (int round = 0; round < 100 || seen_info().last_event < 20000; round++) {
-        then_each_steady_one_is_listed_once(viewer, QSHM_JOBS);
-        then_each_steady_one_is_listed_once(viewer, QSHM_TRIGGERS);
+        then_each_steady_one_is_listed_once(viewer, QSHM_JOBS, NULL);
+        then_each_steady_one_is_listed_once(viewer, QSHM_TRIGGERS, NULL);
+        then_each_steady_one_is_listed_once(viewer, QSHM_TRIGGERS,
+                                            FILTER(.match = QSHM_EQUALS, .group = "steady"));
         for (int i = 0; i < STEADY; i++)
             OK(qshm_get_trigger(viewer, "replaced/t", NULL, &the.err));
     }
@@ -313,4 +319,60 @@ MEMORY_TEST(a_jobs_triggers_are_listed_once_each_while_they_fire_and_come_and_go
     }
     for (int i = 0; i < 100; i++)
         ck_assert_int_eq(times[i], 1);
+}
+
+/* Some have a run, which keeps the old definition, and each replacement is made twice. */
+STORE_TEST(a_trigger_that_is_replaced_during_a_listing_is_listed_once)
+{
+    enum { COUNT = 12 };
+    const qshm_filter *filters[] = {NULL, FILTER(.job = "g/j"),
+                                    FILTER(.match = QSHM_EQUALS, .group = "t")};
+    ADD(JOB("g/j", .allow_overlap = true), EVERY("t/0", 1));
+    for (int i = 1; i < COUNT; i++)
+        ADD(NULL, EVERY(given_text("t/%d", i), 1 + i % 3, .job = "g/j"));
+    when_clock_is(1);
+    const qshm_run *run = when_claimed();
+    for (int way = 0; way < 3; way++) {
+        int times[COUNT] = {0}, step = 0;
+        FOR_EACH (item, QSHM_TRIGGERS, filters[way]) {
+            times[strtol(item.trigger->trigger->key + 2, NULL, 10)]++;
+            if (++step > COUNT)
+                continue;
+            REPLACE(NULL, EVERY(given_text("t/%d", step / 2), 100 + step, .job = "g/j"));
+            OK(qshm_declare(the.store, "app", NULL,
+                            EVERY(given_text("t/%d", COUNT - step), 200 + step, .job = "g/j"),
+                            &the.err));
+        }
+        for (int i = 0; i < COUNT; i++)
+            ck_assert_msg(times[i] == 1, "way %d: t/%d was listed %d times", way, i, times[i]);
+    }
+    COMPLETE(run);
+}
+
+/* Each replacement differs from the one before in one thing. */
+TEST(each_part_of_a_replacement_outlasts_a_reboot)
+{
+    the.durability = QSHM_SYNC;
+    given_store(NULL);
+    ADD(JOB("g/j", .durable = true), NULL);
+    ADD(JOB("g/other", .durable = true), NULL);
+    OK(qshm_add_calendar(the.store, WINDOW("c", 900, 999), 0, &the.err));
+    qshm_trigger *trigger = EVERY("g/t", 10, .job = "g/j", .priority_set = true);
+    for (int part = 0; part <= 7; part++) {
+        trigger->job = part < 1 ? "g/j" : "g/other";
+        trigger->calendar = part < 2 ? NULL : "c";
+        trigger->priority = part < 3 ? 5 : 6;
+        trigger->start_ms = AT(part < 4 ? 10 : 20);
+        trigger->interval_ms = part < 5 ? MINUTE : HOUR;
+        trigger->data = part < 6 ? DATA("k", "a") : DATA("k", "b");
+        trigger->description = part < 7 ? NULL : "new";
+        REPLACE(NULL, trigger);
+        char *expected = picture_of(the.store, false);
+        when_rebooted();
+        char *seen = picture_of(the.store, false);
+        then_pictures_match(expected, seen, given_text("part %d", part));
+        free(expected);
+        free(seen);
+    }
+    then_store_is_sound();
 }
