@@ -74,7 +74,7 @@ typedef enum qshm_status {
     QSHM_ECORRUPT,  /* the segment or a file is damaged */
     QSHM_ERETIRED,  /* the segment is out of service: close the store and open it again */
     QSHM_EDOUBT,    /* the change is made but may not be on disk; repeating the call is safe */
-    QSHM_EDISK,     /* the disk is still failing, so nothing was changed or started */
+    QSHM_EDISK,     /* the disk is full or failing, so nothing was changed or started */
     QSHM_ESYSTEM    /* a system call or an allocation failed */
 } qshm_status;
 

@@ -52,7 +52,10 @@ void error_set_errno(qshm_error *err, const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    error_set(err, QSHM_ESYSTEM, "%s: %s", text, strerror(cause));
+    error_set(err, status_of_errno(cause), "%s: %s\n%s", text, strerror(cause),
+              status_of_errno(cause) == QSHM_EDISK
+                  ? "Free some room or mend the disk, and try again."
+                  : "");
     errno = cause;
 }
 

@@ -4,6 +4,8 @@
 
 #include "qshm.h"
 
+#include <errno.h>
+
 /* The text after a newline in `format` becomes the hint. */
 void error_set(qshm_error *err, qshm_status status, const char *format, ...)
     __attribute__((format(printf, 3, 4), cold));
@@ -14,6 +16,11 @@ void error_set_errno(qshm_error *err, const char *format, ...)
 void error_prefix(qshm_error *err, const char *format, ...)
     __attribute__((format(printf, 2, 3), cold));
 
+static inline qshm_status status_of_errno(int cause)
+{
+    return cause == ENOSPC || cause == EDQUOT || cause == EIO ? QSHM_EDISK : QSHM_ESYSTEM;
+}
+
 static inline qshm_status error_recode(qshm_error *err, qshm_status status)
 {
     if (err)
@@ -23,7 +30,7 @@ static inline qshm_status error_recode(qshm_error *err, qshm_status status)
 
 /* Macros, so that compilers and analysers see what is returned. */
 #define fail(err, status, ...) (error_set(err, status, __VA_ARGS__), status)
-#define fail_errno(err, ...) (error_set_errno(err, __VA_ARGS__), QSHM_ESYSTEM)
+#define fail_errno(err, ...) (error_set_errno(err, __VA_ARGS__), status_of_errno(errno))
 #define fail_memory(err) fail(err, QSHM_ESYSTEM, "out of memory")
 
 /* Returns from the caller unless the call gives QSHM_OK. */

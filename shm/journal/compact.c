@@ -8,9 +8,6 @@
 #include "journal/merge.h"
 #include "journal/retain.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 /* A compaction rewrites the snapshot, so it waits for a debt in proportion to that. */
 #define IDLE_DEBT (512 << 10)
 #define URGENT_DEBT (2 << 20)
@@ -147,16 +144,6 @@ qshm_status journal_compact(struct journal *journal, int64_t now_ms, bool wait, 
     return status;
 }
 
-static bool is_own_file(const struct journal *journal, const char *path)
-{
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    struct stat there, here;
-    return (!strcmp(name, SNAPSHOT_NAME) || !strcmp(name, JOURNAL_NAME) ||
-            sealed_generation(name)) &&
-           !stat(path, &there) && !fstatat(journal->options.dir_fd, name, &here, 0) &&
-           there.st_dev == here.st_dev && there.st_ino == here.st_ino;
-}
-
 /* Fails unless the active journal reaches `sequence`, which was flushed before the set was opened.
  */
 static qshm_status expect_flushed(const struct fileset *set, uint64_t sequence, qshm_error *err)
@@ -177,16 +164,14 @@ static qshm_status open_flushed(const struct journal *journal, struct fileset *s
     return expect_flushed(set, sequence, err);
 }
 
-qshm_status journal_backup(struct journal *journal, int64_t now_ms, const char *path,
+qshm_status journal_backup(struct journal *journal, int64_t now_ms, int dir_fd, const char *path,
                            qshm_error *err)
 {
-    if (is_own_file(journal, path))
-        return fail(err, QSHM_EINVAL, "%s is a file of the store itself\nName another file.", path);
     struct fileset set;
     struct fold fold = {0};
     qshm_status status = open_flushed(journal, &set, err);
     if (status == QSHM_OK)
-        status = journal_image_begin(AT_FDCWD, path, &fold.image, err);
+        status = journal_image_begin(dir_fd, path, &fold.image, err);
     if (status == QSHM_OK)
         status = fold_files(&fold, &journal->options, &set, set.journals.count, now_ms, err);
     fileset_close(&set);

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static long perform(const struct disk_call *call)
@@ -52,6 +53,8 @@ int disk_create(int dir_fd, const char *name)
     long fd = run(call);
     if (fd < 0 && errno == EEXIST && disk_unlink(dir_fd, name))
         fd = run(call);
+    if (fd >= 0) /* whatever the umask */
+        fchmod((int)fd, 0600);
     return (int)fd;
 }
 

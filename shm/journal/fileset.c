@@ -163,10 +163,10 @@ qshm_status fileset_list_sealed(const struct journal_options *options, struct ve
     int fd = openat(options->dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *dir = fd < 0 ? NULL : fdopendir(fd);
     if (!dir) {
-        error_set_errno(err, "could not list %s", options->dir);
+        qshm_status failure = fail_errno(err, "could not list %s", options->dir);
         if (fd >= 0)
             close(fd);
-        return QSHM_ESYSTEM;
+        return failure;
     }
     qshm_status status = QSHM_OK;
     for (const struct dirent *entry; status == QSHM_OK && (entry = readdir(dir));) {

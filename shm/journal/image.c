@@ -143,8 +143,8 @@ void journal_image_log(struct journal_image *image, qshm_bytes key, uint64_t ord
 
 qshm_status journal_image_end(struct journal_image *image, bool keep, qshm_error *err)
 {
-    return image_finish(image, keep ? QSHM_OK : QSHM_NONE, NULL, err) == QSHM_ESYSTEM ? QSHM_ESYSTEM
-                                                                                      : QSHM_OK;
+    qshm_status status = image_finish(image, keep ? QSHM_OK : QSHM_NONE, NULL, err);
+    return keep ? status : QSHM_OK;
 }
 
 static void write_rest(struct journal_image *image)

@@ -110,7 +110,7 @@ void journal_log_close(struct journal_log_cursor *cursor);
 struct journal_image;
 
 /* Writes an image of all that is flushed to `path`, atomically and with mode 0600. */
-qshm_status journal_backup(struct journal *journal, int64_t now_ms, const char *path,
+qshm_status journal_backup(struct journal *journal, int64_t now_ms, int dir_fd, const char *path,
                            qshm_error *err);
 /* Makes an image from nothing. Give the records table by table, in rising order, each key once;
  * then the log's entries, in rising order. Errors are kept for journal_image_end, which publishes
@@ -126,6 +126,9 @@ qshm_status journal_image_end(struct journal_image *image, bool keep, qshm_error
 /* Checks the whole image, and visits its records as journal_load does. */
 qshm_status journal_image_read(int dir_fd, const char *path, journal_visit_fn *visit, void *context,
                                qshm_error *err);
+/* The same for the entries of its log, oldest first. */
+qshm_status journal_image_read_log(int dir_fd, const char *path, journal_visit_fn *visit,
+                                   void *context, qshm_error *err);
 
 /* ---- With the directory to oneself ---- */
 
@@ -135,6 +138,12 @@ qshm_status journal_install(const struct journal_options *options, int image_dir
 /* Keeps each record that can still be read, and moves the originals to a new subdirectory. */
 qshm_status journal_salvage(const struct journal_options *options, qshm_note_fn *report,
                             void *context, qshm_error *err);
+/* The same, but the map is that of `image`, in the directory, and so is a part of the log. */
+qshm_status journal_salvage_log(const struct journal *journal, const char *image,
+                                qshm_note_fn *report, void *context, qshm_error *err);
+/* Whether one of the above has replaced the files, and they have not been loaded since. No
+ * `journal_shared` goes with them then. */
+bool journal_is_replaced(const struct journal_options *options);
 /* Removes the journal's files, and no others. */
 qshm_status journal_erase(const struct journal_options *options, qshm_error *err);
 

@@ -14,12 +14,13 @@
 struct visitor {
     journal_visit_fn *visit;
     void *context;
+    enum change_kind kind;
 };
 
 static qshm_status visit_record(void *context, const struct change *change, qshm_error *err)
 {
     const struct visitor *visitor = context;
-    if (change->kind != CHANGE_PUT || !visitor->visit)
+    if (change->kind != visitor->kind || !visitor->visit)
         return QSHM_OK;
     return visitor->visit(visitor->context, &change->record, err);
 }
@@ -145,7 +146,8 @@ qshm_status journal_load(const struct journal_options *options, struct journal_s
 {
     struct fileset set;
     struct journal_end end;
-    struct merge merge = {.visit = visit_record, .context = &(struct visitor){visit, context}};
+    struct merge merge = {.visit = visit_record,
+                          .context = &(struct visitor){visit, context, CHANGE_PUT}};
     qshm_status status = fileset_open(&set, options, err);
     if (status == QSHM_OK)
         status = merge_files(&merge, &set, set.journals.count, &end, err);
@@ -156,15 +158,39 @@ qshm_status journal_load(const struct journal_options *options, struct journal_s
     return status;
 }
 
-qshm_status journal_image_read(int dir_fd, const char *path, journal_visit_fn *visit, void *context,
-                               qshm_error *err)
+static qshm_status read_image(int dir_fd, const char *path, struct visitor visitor, qshm_error *err)
 {
     struct reader image;
     qshm_status status = reader_open_image(&image, dir_fd, path, err);
     if (status == QSHM_OK)
-        status = reader_walk_snapshot(&image, visit_record, &(struct visitor){visit, context}, err);
+        status = reader_walk_snapshot(&image, visit_record, &visitor, err);
     reader_close(&image);
     return status;
+}
+
+qshm_status journal_image_read(int dir_fd, const char *path, journal_visit_fn *visit, void *context,
+                               qshm_error *err)
+{
+    return read_image(dir_fd, path, (struct visitor){visit, context, CHANGE_PUT}, err);
+}
+
+qshm_status journal_image_read_log(int dir_fd, const char *path, journal_visit_fn *visit,
+                                   void *context, qshm_error *err)
+{
+    return read_image(dir_fd, path, (struct visitor){visit, context, CHANGE_LOG}, err);
+}
+
+bool journal_is_replaced(const struct journal_options *options)
+{
+    uint8_t bytes[HEADER_BYTES];
+    struct file_header header;
+    int fd = openat(options->dir_fd, SNAPSHOT_NAME, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool whole = read(fd, bytes, sizeof bytes) == sizeof bytes;
+    close(fd);
+    return whole && header_decode(bytes, FILE_SNAPSHOT, &header) == HEADER_GOOD &&
+           header.generation == STANDALONE;
 }
 
 qshm_status journal_install(const struct journal_options *options, int image_dir_fd,

@@ -1,5 +1,7 @@
 /* salvage.c - makes a new snapshot of every frame that still passes its checksum, wherever it is.
  * Invariant: the originals have their second name, on disk, before the snapshot is replaced. */
+#include "base/descriptor.h"
+#include "journal/active.h"
 #include "journal/disk.h"
 #include "journal/image.h"
 #include "journal/merge.h"
@@ -17,6 +19,7 @@ struct salvage {
     qshm_note_fn *report;
     void *context;
     struct vector files; /* of struct reader: the snapshot, then journals, oldest first */
+    struct reader sound; /* an image that has the map, or else all zeros */
     struct merge merge;
     struct vector log;
     uint32_t salt;
@@ -99,6 +102,14 @@ static bool is_next(struct salvage *salvage, const struct reader *file, size_t o
     return true;
 }
 
+static qshm_status take(void *context, const struct change *change, qshm_error *err)
+{
+    struct salvage *salvage = context;
+    return salvage->sound.bytes && change->kind != CHANGE_LOG
+               ? QSHM_OK
+               : merge_add(&salvage->merge, change, err);
+}
+
 static qshm_status scan(struct salvage *salvage, const struct reader *file, qshm_error *err)
 {
     bool is_snapshot = file->header.kind == FILE_SNAPSHOT;
@@ -111,7 +122,7 @@ static qshm_status scan(struct salvage *salvage, const struct reader *file, qshm
         if (frame.flags == FRAME_FILTER ||
             (!is_snapshot && !is_next(salvage, file, expected, &frame)))
             continue;
-        qshm_status status = reader_visit(file, &frame, merge_add, &salvage->merge, NULL);
+        qshm_status status = reader_visit(file, &frame, take, salvage, NULL);
         if (status == QSHM_ECORRUPT)
             tell(salvage, "%s/%s: malformed records are lost at offset %zu", file->dir, file->name,
                  offset);
@@ -133,9 +144,9 @@ static qshm_status scan_files(struct salvage *salvage, qshm_error *err)
     const struct reader *files = salvage->files.items;
     size_t count = salvage->files.count;
     for (size_t i = count; i--;) /* the oldest good header has the say */
-        if (has_header(&files[i]))
+        if (has_header(&files[i]) && !salvage->sound.bytes)
             salvage->salt = files[i].header.salt;
-    if (has_header(files)) {
+    if (has_header(files) && files->header.salt == salvage->salt) {
         salvage->sequence = files->header.sequence;
         if (files->header.kind == FILE_SNAPSHOT && files->header.generation == STANDALONE)
             count = 1;
@@ -153,7 +164,7 @@ static qshm_status keep_originals(const struct salvage *salvage, qshm_error *err
     bool made;
     do {
         snprintf(dir, sizeof dir, "damaged.%u", ++number);
-        made = !mkdirat(options->dir_fd, dir, 0700);
+        made = !mkdirat(options->dir_fd, dir, 0700) && grant_owner(options->dir_fd, dir);
     } while (!made && errno == EEXIST);
     int fd = made ? openat(options->dir_fd, dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     bool kept = fd >= 0;
@@ -172,18 +183,32 @@ static qshm_status keep_originals(const struct salvage *salvage, qshm_error *err
     return status;
 }
 
-/* A stale journal beside a snapshot without a header repeats entries that the snapshot has. */
+static struct change entry_at(const void *encoded)
+{
+    struct change change = {0};
+    qshm_bytes rest = *(const qshm_bytes *)encoded;
+    change_decode(&rest, &change);
+    return change;
+}
+
+static int by_order(const void *one, const void *other)
+{
+    uint64_t a = entry_at(one).order, b = entry_at(other).order;
+    return (a > b) - (a < b);
+}
+
+/* An entry may have been found twice: in the sound image too, or in a stale journal beside a
+ * snapshot without a header. */
 static qshm_status write_log(const struct salvage *salvage, struct journal_image *image,
                              qshm_error *err)
 {
-    uint64_t next_order = 0;
+    qshm_bytes *entries = salvage->log.items;
+    if (salvage->log.count)
+        qsort(entries, salvage->log.count, sizeof *entries, by_order);
     for (size_t i = 0; i < salvage->log.count; i++) {
-        struct change change;
-        qshm_bytes encoded = ((const qshm_bytes *)salvage->log.items)[i];
-        if (change_decode(&encoded, &change) && change.order >= next_order) {
-            next_order = change.order + 1;
+        struct change change = entry_at(&entries[i]);
+        if (!i || by_order(&entries[i - 1], &entries[i]))
             TRY(image_add(image, &change, err));
-        }
     }
     return QSHM_OK;
 }
@@ -196,7 +221,8 @@ static qshm_status replace_files(struct salvage *salvage, qshm_error *err)
     struct journal_image *image;
     TRY(image_begin_snapshot(salvage->options, NULL, &image, err));
     salvage->merge.context = image;
-    qshm_status status = merge_finish(&salvage->merge, NULL, err);
+    qshm_status status =
+        merge_finish(&salvage->merge, salvage->sound.bytes ? &salvage->sound : NULL, err);
     if (status == QSHM_OK)
         status = write_log(salvage, image, err);
     if (status == QSHM_OK && salvage->files.count)
@@ -205,16 +231,36 @@ static qshm_status replace_files(struct salvage *salvage, qshm_error *err)
     return fileset_remove_journals(salvage->options, err);
 }
 
+static qshm_status carry_out(struct salvage *salvage, const char *image, qshm_error *err)
+{
+    salvage->merge = (struct merge){.visit = image_add, .log = &salvage->log};
+    qshm_status status =
+        image ? reader_open_image(&salvage->sound, salvage->options->dir_fd, image, err) : QSHM_OK;
+    if (status == QSHM_OK)
+        status = replace_files(salvage, err);
+    merge_free(&salvage->merge);
+    free(salvage->log.items);
+    reader_close(&salvage->sound);
+    for (size_t i = 0; i < salvage->files.count; i++)
+        reader_close((struct reader *)salvage->files.items + i);
+    free(salvage->files.items);
+    return status;
+}
+
 qshm_status journal_salvage(const struct journal_options *options, qshm_note_fn *report,
                             void *context, qshm_error *err)
 {
-    struct salvage salvage = {.options = options, .report = report, .context = context};
-    salvage.merge = (struct merge){.visit = image_add, .log = &salvage.log};
-    qshm_status status = replace_files(&salvage, err);
-    merge_free(&salvage.merge);
-    free(salvage.log.items);
-    for (size_t i = 0; i < salvage.files.count; i++)
-        reader_close((struct reader *)salvage.files.items + i);
-    free(salvage.files.items);
-    return status;
+    return carry_out(&(struct salvage){.options = options, .report = report, .context = context},
+                     NULL, err);
+}
+
+/* By the journal's own salt, the frames of another store's files do not pass. */
+qshm_status journal_salvage_log(const struct journal *journal, const char *image,
+                                qshm_note_fn *report, void *context, qshm_error *err)
+{
+    return carry_out(&(struct salvage){.options = &journal->options,
+                                       .report = report,
+                                       .context = context,
+                                       .salt = journal->shared->salt},
+                     image, err);
 }

@@ -138,6 +138,10 @@ static qshm_status fill(qshm_store *store, const struct origin *origin, bool sha
     else if (status == QSHM_OK && store->settings.durability == QSHM_SYNC)
         status = journal_load(&store->files, shared ? store->journal_shared : NULL, loader_visit,
                               &loader, err);
+    if (status == QSHM_OK && origin->image && !origin->predecessor &&
+        store->settings.durability == QSHM_MEMORY)
+        status = journal_image_read_log(origin->image_dir_fd, origin->image, loader_visit_run,
+                                        &loader, err);
     if (status == QSHM_OK && !loader.records && store->settings.durability == QSHM_SYNC &&
         !origin->may_be_empty)
         status =

@@ -21,11 +21,6 @@ static bool is_flag(const bool *flag)
     return *(const uint8_t *)flag <= 1;
 }
 
-static bool is_time(int64_t ms)
-{
-    return ms >= 0 && ms <= TIME_MAX_MS;
-}
-
 static const char *job_fields(struct check *check, uint32_t slot)
 {
     const struct job *job = job_at(check->store, slot);

@@ -74,11 +74,11 @@ static qshm_status make_directories(const char *dir, qshm_error *err)
         end += strcspn(dir + end, "/");
         snprintf(path, sizeof path, "%.*s", (int)end, dir);
         int error = mkdir(path, dir[end + strspn(dir + end, "/")] ? 0755 : 0700) ? errno : 0;
-        if (!error)
+        if (!error && grant_owner(AT_FDCWD, path))
             flush_parent(path);
-        else if (error != EEXIST && access(path, F_OK))
+        if (error && error != EEXIST && access(path, F_OK))
             return fail(
-                err, QSHM_ESYSTEM,
+                err, status_of_errno(error),
                 "could not make the directory %s: %s\nName another with --store or QSHM_STORE.",
                 path, strerror(error));
     }
@@ -144,8 +144,6 @@ qshm_status directory_check_target(const qshm_store *store, const char *path, qs
     if (!path || !*path || strnlen(path, PATH_MAX) == PATH_MAX)
         return fail(err, QSHM_EINVAL, "the file's path is %s\nName a file.",
                     path && *path ? "too long" : "empty");
-    if (!stat(path, &there) && !S_ISREG(there.st_mode))
-        return fail(err, QSHM_EINVAL, "%s is not a regular file\nName another file.", path);
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     snprintf(parent, sizeof parent, "%.*s.", (int)(name - path), path);
     if ((is_of_store(name) || !strcmp(name, LOGS_DIR)) && !stat(parent, &there) &&
@@ -315,8 +313,7 @@ qshm_status directory_write(const qshm_store *store, const char *file, qshm_byte
                             bool durably, qshm_error *err)
 {
     KILLPOINT();
-    int fd =
-        openat(store->dir_fd, file, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    int fd = open_or_create(store->dir_fd, file, O_WRONLY | O_TRUNC);
     if (fd >= 0)
         errno = ENOSPC; /* for a short write */
     bool written = fd >= 0 && write(fd, bytes.bytes, bytes.length) == (ssize_t)bytes.length &&
@@ -341,8 +338,7 @@ qshm_status directory_lock(qshm_store *store, short type, qshm_error *err)
 {
     struct stat status;
     if (store->lock_fd < 0)
-        store->lock_fd = off_stdio(
-            openat(store->dir_fd, LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+        store->lock_fd = open_or_create(store->dir_fd, LOCK_FILE, O_RDWR);
     if (store->lock_fd < 0)
         return errno == ENOENT ? fail_no_store(store->dir, err)
                                : fail_errno(err, "could not open %s/" LOCK_FILE, store->dir);

@@ -21,7 +21,7 @@ qshm_status directory_open(qshm_store *store, const char *dir, bool create, qshm
 qshm_status directory_claim(const qshm_store *store, qshm_error *err);
 /* Whether it has a file that only a store writes. Other programs have settings and logs too. */
 bool directory_has_been_store(const qshm_store *store);
-/* Checks that a file may be put at `path`: in place of no device, and of nothing of the store. */
+/* Checks that a file at `path` would take the place of nothing of the store. */
 qshm_status directory_check_target(const qshm_store *store, const char *path, qshm_error *err);
 /* Removes the store's files, and the directory if that empties it. */
 void directory_erase(const qshm_store *store);

@@ -387,6 +387,7 @@ qshm_status emit_image(qshm_store *store, int dir_fd, const char *path, qshm_err
     emit_host(&sink, &header->host);
     put(&sink, TABLE_STORE, bytes_of(STORE_TOTALS), &totals_shape, &header->totals);
     put_number(&sink, TABLE_STORE, bytes_of(STORE_ALL_PAUSED), header->counts.all_paused);
+    put_number(&sink, TABLE_STORE, bytes_of(STORE_BULK), bulk_number(&header->bulk));
 
     for (sink.table = TABLE_ZONES; sink.table < TABLE_RUNS; sink.table++) {
         const struct arena *arena = &store->arenas[tag_of[sink.table]];

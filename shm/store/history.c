@@ -102,10 +102,14 @@ static qshm_status next_on_disk(qshm_cursor *cursor, qshm_error *err)
 
 static qshm_status next_in_ring(qshm_cursor *cursor, qshm_error *err)
 {
-    for (; cursor->sequence; cursor->sequence--) {
+    bool has_files = cursor->store->settings.durability == QSHM_SYNC;
+    uint64_t last = ring_published(&cursor->store->header->events);
+    for (; cursor->sequence && last - cursor->sequence < RING_MESSAGES; cursor->sequence--) {
         qshm_status status = read_event(cursor, cursor->sequence, err);
-        if (status == QSHM_NONE)
+        if (status == QSHM_NONE && has_files)
             break;
+        if (status == QSHM_NONE) /* a restore leaves gaps */
+            continue;
         if (status == QSHM_OK && is_past_the_end(cursor))
             return QSHM_NONE;
         if (status != QSHM_OK || (event_is_history((const struct event *)cursor->copy.bytes) &&
@@ -114,9 +118,7 @@ static qshm_status next_in_ring(qshm_cursor *cursor, qshm_error *err)
             return status;
         }
     }
-    cursor->next = cursor->sequence && cursor->store->settings.durability == QSHM_SYNC
-                       ? next_on_disk
-                       : next_none;
+    cursor->next = cursor->sequence && has_files ? next_on_disk : next_none;
     return cursor->next(cursor, err);
 }
 

@@ -4,6 +4,7 @@
 
 #include "store/calendars.h"
 #include "store/data.h"
+#include "store/event.h"
 #include "store/extra.h"
 #include "store/hold.h"
 #include "store/job.h"
@@ -41,11 +42,6 @@ struct loaded {
 static qshm_status fail_senseless(qshm_error *err)
 {
     return fail(err, QSHM_ECORRUPT, "a value is out of range");
-}
-
-static bool is_time(int64_t ms)
-{
-    return ms >= 0 && ms <= TIME_MAX_MS + 1;
 }
 
 static bool is_lasting_state(uint32_t state)
@@ -96,7 +92,7 @@ static qshm_status zone_named(struct loader *loader, const char *name, uint64_t 
     struct zone rules;
     TRY(name_check(name, "zone", err));
     qshm_status status = zone_load(name, &rules, err);
-    if (status == QSHM_ESYSTEM)
+    if (status == QSHM_ESYSTEM || status == QSHM_EDISK)
         return status;
     digest = digest ? digest : status == QSHM_OK ? zone_digest(&rules) : 1;
     return zone_put(&loader->txn, name, status == QSHM_OK ? &rules : NULL, digest, slot, err);
@@ -415,11 +411,56 @@ qshm_status loader_visit(void *context, const struct journal_record *record, qsh
     if (++loader->records % PROGRESS_EVERY == 0 && options->progress)
         options->progress(options->context, record->table, TABLE_COUNT);
     qshm_status status = load(loader, record, &loaded, err);
-    if (status == QSHM_OK || status == QSHM_EFULL || status == QSHM_ESYSTEM)
+    if (status == QSHM_OK || status == QSHM_EFULL || status == QSHM_ESYSTEM || status == QSHM_EDISK)
         return status;
     error_prefix(err, "the record \"%s\" of table %u, stored for %s, cannot be used", loaded.name,
                  record->table, loader->store->dir);
     return error_recode(err, QSHM_ECORRUPT);
+}
+
+static void put_in_ring(struct txn *txn, const qshm_event *run, const struct keys *keys)
+{
+    uint64_t last = txn->totals->events.sequence;
+    txn->totals->events.sequence = run->sequence - 1;
+    struct event *event = event_add(txn, run->kind, run->subject, keys, run->message);
+    txn->totals->events.sequence = last;
+    txn->first_event = txn->totals->events; /* the tally is of this segment's own runs */
+    event->time_ms = run->time_ms;
+    event->run_id = run->run_id;
+    event->ticket = run->ticket;
+    event->scheduled_ms = run->scheduled_ms;
+    event->started_ms = run->skipped ? run->skipped_until_ms : run->started_ms;
+    event->skipped = run->skipped;
+    event->pid = run->pid;
+    event->uid = run->uid;
+    event->exit_code = run->exit_code;
+    event->attempt = run->attempt;
+    event->outcome = (uint8_t)run->outcome;
+    event->cause = (uint8_t)run->cause;
+    event->will_retry = run->will_retry;
+    event->skipped_more = run->skipped_more;
+}
+
+/* A run keeps its number, so the ring has gaps where the other events were. */
+qshm_status loader_visit_run(void *context, const struct journal_record *record, qshm_error *err)
+{
+    struct loader *loader = context;
+    struct keys keys;
+    qshm_event run;
+    TRY(keep_holding(loader, err));
+    msgpack_zone_clear(loader->zone);
+    TRY(codec_unpack(record->value, &event_shape, &run, loader->zone, err));
+    qshm_bytes job = bytes_of(run.job), trigger = bytes_of(run.trigger);
+    if (!event_is_sound(&run) || !job.length || job.length > QSHM_KEY_MAX ||
+        trigger.length > QSHM_KEY_MAX)
+        return fail(err, QSHM_ECORRUPT, "a run on record for %s makes no sense",
+                    loader->store->dir);
+    keys.job_length = (uint16_t)job.length;
+    keys.trigger_length = (uint16_t)trigger.length;
+    snprintf(keys.text, sizeof keys.text, "%s%c%s", run.job, 0, run.trigger ? run.trigger : "");
+    if (loader->txn.totals->events.sequence - run.sequence < RING_MESSAGES)
+        put_in_ring(&loader->txn, &run, &keys);
+    return QSHM_OK;
 }
 
 /* One whose state was lost starts from now, since what it has already run is not known. */

@@ -16,6 +16,8 @@ struct loader {
 qshm_status loader_begin(struct loader *loader, qshm_store *store, qshm_error *err);
 /* Its context is the loader. */
 journal_visit_fn loader_visit;
+/* After those, for a store that has its history only in the ring: an entry of the log. */
+journal_visit_fn loader_visit_run;
 /* Given how the visits went. */
 qshm_status loader_end(struct loader *loader, qshm_status status, qshm_error *err);
 

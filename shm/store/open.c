@@ -90,6 +90,8 @@ static qshm_status attach(qshm_store *store, enum access access, bool search, qs
     qshm_status status = adopt_mapping(store, access, err);
     if (status == QSHM_OK && on_file.durability == QSHM_SYNC && !store->journal)
         status = QSHM_NONE; /* a change of durability was cut short, and the settings decide */
+    if (status == QSHM_OK && store->journal && journal_is_replaced(&store->files))
+        status = QSHM_NONE; /* a salvage or a restore was, and the new files decide */
     if (status == QSHM_OK)
         return QSHM_OK;
     if (status == QSHM_ECORRUPT && access == AS_MEMBER && on_file.durability == QSHM_SYNC)
@@ -124,7 +126,7 @@ static qshm_status create(qshm_store *store, qshm_error *err)
     qshm_status status = segment_build(store, &(struct origin){.may_be_empty = true}, err);
     if (status == QSHM_OK)
         status = store_flush(store, err) == QSHM_OK ? settings_write(store, err)
-                                                    : error_recode(err, QSHM_ESYSTEM);
+                                                    : error_recode(err, QSHM_EDISK);
     store->created = status == QSHM_OK;
     if (store->created)
         return segment_publish(store, err);

@@ -20,8 +20,7 @@ qshm_status guard_take(const qshm_store *store, uint64_t run_id, int *fd, qshm_e
 {
     /* Read-only, since a command of another user may inherit it. */
     struct flock guard = guard_of(run_id, F_RDLCK);
-    *fd = off_stdio(
-        openat(store->dir_fd, GUARDS_FILE, O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+    *fd = open_or_create(store->dir_fd, GUARDS_FILE, O_RDONLY);
     if (*fd >= 0 && !fcntl(*fd, F_OFD_SETLK, &guard))
         return QSHM_OK;
     qshm_status status = fail_errno(err, "could not lock %s/" GUARDS_FILE, store->dir);

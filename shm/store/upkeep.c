@@ -50,8 +50,9 @@ qshm_status qshm_backup(qshm_store *store, const char *file, qshm_error *err)
     TRY(bulk_lock(store, err)); /* an image must not catch a batch half way */
     qshm_status status = store_flush(store, err);
     if (status == QSHM_OK)
-        status = store->journal ? journal_backup(store->journal, store_now(store), file, err)
-                                : back_up_memory(store, file, err);
+        status = store->journal
+                     ? journal_backup(store->journal, store_now(store), AT_FDCWD, file, err)
+                     : back_up_memory(store, file, err);
     bulk_unlock(store);
     return status;
 }
@@ -142,8 +143,12 @@ static qshm_status resize(qshm_store *old, qshm_store **resized, qshm_error *err
     TRY(make_twin(old, &settings, resized, err));
     struct origin origin = {0};
     if (settings.durability == QSHM_MEMORY || old->settings.durability == QSHM_MEMORY) {
-        origin = (struct origin){old->dir_fd, RESIZED_FILE, .predecessor = old};
-        TRY(emit_image(old, old->dir_fd, RESIZED_FILE, err));
+        /* A durable store's files have runs that its segment has not. */
+        origin =
+            (struct origin){old->dir_fd, RESIZED_FILE, .predecessor = old->journal ? NULL : old};
+        TRY(old->journal
+                ? journal_backup(old->journal, store_now(old), old->dir_fd, RESIZED_FILE, err)
+                : emit_image(old, old->dir_fd, RESIZED_FILE, err));
     }
     if (settings.durability == QSHM_SYNC)
         TRY(fail_if_too_small(try_out(*resized, &origin, err), err));
@@ -262,8 +267,6 @@ static qshm_status restore(const char *dir, const char *file, qshm_restore_optio
     TRY(store_make(dir, NULL, true, store, err));
     TRY(store_take_alone(*store, err));
     TRY(make_way(*store, &settings, options->replace, err));
-    if ((*store)->settings.durability == QSHM_SYNC) /* it must not outlive its files */
-        segment_discard(*store, SEGMENT_FILE);
     TRY(replace_content(*store, &backup, err));
     return options->skip_overdue ? skip_overdue(*store, err) : QSHM_OK;
 }
@@ -283,6 +286,20 @@ qshm_status qshm_restore(const char *dir, const char *file, qshm_restore_options
     return done_alone(store, status);
 }
 
+/* Until one rename has put the new files in place, the segment stays in service. */
+static qshm_status rewrite_files(qshm_store *store, qshm_note_fn *report, void *context,
+                                 qshm_error *err)
+{
+    qshm_status status = emit_image(store, store->dir_fd, RESIZED_FILE, err);
+    if (status == QSHM_OK)
+        status = journal_salvage_log(store->journal, RESIZED_FILE, report, context, err);
+    unlinkat(store->dir_fd, RESIZED_FILE, 0);
+    if (status == QSHM_OK && report)
+        report(context, "the segment was sound, so no job or trigger is lost: the files were "
+                        "written again from it");
+    return status;
+}
+
 static qshm_status salvage(qshm_store *store, qshm_note_fn *report, void *context, qshm_error *err)
 {
     qshm_status status = settings_read(store, &store->settings, err);
@@ -299,22 +316,14 @@ static qshm_status salvage(qshm_store *store, qshm_note_fn *report, void *contex
     if (is_live && !settings_lost && store_flush(store, NULL) == QSHM_OK &&
         journal_verify(store->journal, NULL) == QSHM_OK)
         return QSHM_OK;
-    is_live = is_live && store->header->bulk.phase == BULK_NONE &&
-              emit_image(store, store->dir_fd, RESIZED_FILE, NULL) == QSHM_OK;
+    if (is_live)
+        TRY(rewrite_files(store, report, context, err));
     store_unbind(store);
-
-    if (store->settings.durability == QSHM_SYNC)
+    if (!is_live && store->settings.durability == QSHM_SYNC)
         TRY(journal_salvage(store_files(store), report, context, err));
-    if (settings_lost && !is_live)
+    if (!is_live && settings_lost)
         TRY(journal_load(store_files(store), NULL, take_settings, &store->settings, err));
-    if (is_live && report)
-        report(context, "the segment was sound, so no job or trigger is lost: the files were "
-                        "written again from it");
-    status = replace_content(
-        store, &(struct origin){store->dir_fd, is_live ? RESIZED_FILE : NULL, .may_be_empty = true},
-        err);
-    unlinkat(store->dir_fd, RESIZED_FILE, 0);
-    return status;
+    return replace_content(store, &(struct origin){.may_be_empty = true}, err);
 }
 
 qshm_status qshm_salvage(const char *dir, qshm_note_fn *report, void *context, qshm_error *err)

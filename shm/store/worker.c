@@ -242,7 +242,7 @@ static bool open_descriptors(qshm_worker *worker)
     struct epoll_event readable = {.events = EPOLLIN};
     watch_fifo_name(worker->slot, name);
     unlinkat(dir_fd, name, 0);
-    if (mkfifoat(dir_fd, name, 0600))
+    if (mkfifoat(dir_fd, name, 0600) || !grant_owner(dir_fd, name))
         return false;
     worker->fifo_fd = off_stdio(openat(dir_fd, name, O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
     if (worker->fifo_fd >= 0)

@@ -22,6 +22,11 @@ struct date {
 extern const char *const month_names[12];
 extern const char *const weekday_names[7]; /* from Sunday */
 
+static inline bool is_time(int64_t ms)
+{
+    return ms >= 0 && ms <= TIME_MAX_MS;
+}
+
 static inline int64_t day_at(int64_t ms)
 {
     return (int64_t)((uint64_t)(ms + DAYS_BEFORE_1970 * DAY_MS) / DAY_MS) - DAYS_BEFORE_1970;

@@ -275,7 +275,7 @@ TEST(readers_cope_with_compactions_and_deaths_under_them)
         ck_assert_rig(&rig, journal_verify(rig.journal, &rig.err), QSHM_OK);
         if (round % 5)
             continue;
-        ck_assert_rig(&rig, journal_backup(rig.journal, 1, image, &rig.err), QSHM_OK);
+        ck_assert_rig(&rig, journal_backup(rig.journal, 1, AT_FDCWD, image, &rig.err), QSHM_OK);
         kill(writers[round % 3], SIGKILL);
         ck_assert(was_killed(writers[round % 3]));
         writers[round % 3] = spawn(churn, 0, 0);

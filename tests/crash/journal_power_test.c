@@ -217,7 +217,7 @@ TEST(installing_an_image_is_atomic)
     retry_if_injected(load);
     write_group(10);
     simdisk_stop();
-    ck_assert_rig(&rig, journal_backup(rig.journal, 1, image, &rig.err), QSHM_OK);
+    ck_assert_rig(&rig, journal_backup(rig.journal, 1, AT_FDCWD, image, &rig.err), QSHM_OK);
     rig_compact(&rig);
     write_group(10);
     rig_abandon(&rig);

@@ -189,7 +189,7 @@ TEST_EACH(a_failure_at_any_call_is_told_and_heals, errors)
             while ((status = steps[steps_done]()) != QSHM_OK) {
                 ck_assert_msg(strstr(lasting_err.message, strerror(errors[_i])), "call %ld: %d, %s",
                               nth, status, lasting_err.message);
-                ck_assert(status == QSHM_EDOUBT || status == QSHM_EDISK || status == QSHM_ESYSTEM);
+                ck_assert(status == QSHM_EDOUBT || status == QSHM_EDISK);
                 store->journal_shared->failed_ms = 0; /* spares the wait */
             }
         }

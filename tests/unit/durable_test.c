@@ -228,9 +228,6 @@ TEST_EACH(a_backup_of_an_open_store_restores_whole, levels)
     qshm_close(store);
     ck_assert_status(qshm_restore(dir, backup, &options, &lasting_err), QSHM_EEXISTS);
 
-    if (levels[_i] == QSHM_MEMORY) /* whose runs on record end with its segment */
-        memmove(strstr(before, "\nrun "), strstr(before, "\ntrigger "),
-                strlen(strstr(before, "\ntrigger ")) + 1);
     const char *other = path_in(test_dir(), "other");
     ck_assert_done(qshm_restore(other, backup, &options, &lasting_err));
     ck_assert(options.jobs == 5 && options.triggers == 9);

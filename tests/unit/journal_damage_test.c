@@ -311,7 +311,7 @@ TEST(a_salvage_that_fails_at_any_call_can_be_repeated)
         simdisk.fail_from = simdisk.fail_until = nth;
         qshm_status status = journal_salvage(&rig.options, NULL, NULL, &rig.err);
         simdisk_stop();
-        ck_assert_int_eq(status, simdisk.failures ? QSHM_ESYSTEM : QSHM_OK);
+        ck_assert_int_eq(status, simdisk.failures ? QSHM_EDISK : QSHM_OK);
         ck_assert_int_eq(when_salvaged(), 9);
         rig_close(&rig);
         if (status == QSHM_OK)
@@ -326,7 +326,8 @@ TEST(verify_and_backup_notice_that_flushed_frames_are_gone)
     file_zero(rig.dir, "journal", file_used(rig.dir, "journal") - 20, 20);
     ck_assert_rig(&rig, journal_verify(rig.journal, &rig.err), QSHM_ECORRUPT);
     ck_assert_ptr_nonnull(strstr(rig.err.message, "flushed are gone"));
-    ck_assert_rig(&rig, journal_backup(rig.journal, 1, path_in(rig.dir, "image"), &rig.err),
+    ck_assert_rig(&rig,
+                  journal_backup(rig.journal, 1, AT_FDCWD, path_in(rig.dir, "image"), &rig.err),
                   QSHM_ECORRUPT);
     dir_empty(rig.dir);
     ck_assert_rig(&rig, journal_verify(rig.journal, &rig.err), QSHM_ECORRUPT);

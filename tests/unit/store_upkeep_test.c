@@ -1,8 +1,11 @@
 /* A store as a whole: opening, checking, backup, restore, resizing, salvage and destruction. */
+#include "journal/disk.h"
 #include "support/given.h"
 #include "support/picture.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,11 +18,6 @@
 
 static char *expected;
 
-static bool keeps_history(void)
-{
-    return the.durability == QSHM_SYNC;
-}
-
 static void given_some_of_everything(void)
 {
     OK(qshm_add_calendar(the.store, WINDOW("c", 900, 999), 0, &the.err));
@@ -30,12 +28,12 @@ static void given_some_of_everything(void)
                     EVERY(NULL, 10, .calendar = "c"), &the.err));
     when_clock_is(10);
     COMPLETE(when_claimed(), .outcome = QSHM_OUTCOME_FAILED, .data = DATA("k", "v"));
-    expected = picture_of(the.store, keeps_history());
+    expected = picture_of(the.store, true);
 }
 
 static void then_it_is_all_there(qshm_store *store, const char *occasion)
 {
-    char *seen = picture_of(store, keeps_history());
+    char *seen = picture_of(store, true);
     then_pictures_match(expected, seen, occasion);
     free(seen);
 }
@@ -284,4 +282,102 @@ SYNC_TEST(damaged_files_are_refused_until_they_are_salvaged)
     OK(qshm_salvage(the.dir, count_note, &notes, &the.err));
     when_opened();
     ck_assert(notes > 0 && seen_job_exists("g/j") && seen_job_exists("g/after"));
+}
+
+SYNC_TEST(a_resize_to_memory_keeps_the_runs_that_were_only_on_disk)
+{
+    when_rebooted();
+    when_closed();
+    OK(qshm_resize(the.dir, OPTIONS(.durability = QSHM_MEMORY), &the.err));
+    the.durability = QSHM_MEMORY;
+    when_opened();
+    then_it_is_all_there(the.store, "in memory");
+}
+
+/* Leaves the room that the journal has set aside. */
+static long fill_the_disk(const struct disk_call *call, long (*perform)(const struct disk_call *))
+{
+    struct stat status;
+    if (call->action != DISK_WRITE ||
+        (!fstat(call->fd, &status) && call->offset + call->length <= (uint64_t)status.st_size))
+        return perform(call);
+    errno = ENOSPC;
+    return -1;
+}
+
+SYNC_TEST(a_full_disk_is_told_as_that_by_whatever_meets_it)
+{
+    qshm_batch *batch = given_batch(NULL);
+    for (int i = 0; i < 100; i++)
+        OK(qshm_batch_add(batch, JOB(given_text("new/%d", i), .durable = true), NULL, &the.err));
+    OK(qshm_backup(the.store, beside_the_store("backup"), &the.err));
+    disk_hook = fill_the_disk;
+    GIVES(QSHM_EDISK, qshm_batch_commit(batch, 0, NULL, NULL, &the.err));
+    THEN_SAYS("No space left");
+    qshm_batch_close(batch);
+    GIVES(QSHM_EDISK, qshm_compact(the.store, &the.err));
+    GIVES(QSHM_EDISK, qshm_backup(the.store, beside_the_store("backup"), &the.err));
+    when_closed();
+    GIVES(QSHM_EDISK, qshm_resize(the.dir, OPTIONS(.durability = QSHM_MEMORY), &the.err));
+    GIVES(QSHM_EDISK,
+          qshm_restore(the.dir, beside_the_store("backup"), RESTORE(.replace = true), &the.err));
+    GIVES(QSHM_EDISK, when_tried(beside_the_store("new"), QSHM_OPEN_NEW));
+    disk_hook = NULL;
+    when_opened();
+    then_it_is_all_there(the.store, "with room again");
+}
+
+static int then_owner_may_use(const char *path, const struct stat *status, int kind, struct FTW *at)
+{
+    mode_t needed = kind == FTW_D ? 0700 : 0600;
+    ck_assert_msg(!at->level || (status->st_mode & 07777) == needed, "%s has mode %o", path,
+                  (unsigned)status->st_mode);
+    return 0;
+}
+
+TEST(no_umask_keeps_the_owner_out_of_what_the_library_makes)
+{
+    int fd;
+    umask(0377);
+    OK(when_tried(beside_the_store("two/levels"), QSHM_OPEN_NEW));
+    the.durability = QSHM_SYNC;
+    given_store(NULL);
+    given_some_of_everything();
+    when_clock_is(20);
+    OK(qshm_run_guard(when_claimed(), &fd, &the.err));
+    OK(qshm_worker_fd(the.worker, &fd, &the.err));
+    OK(qshm_compact(the.store, &the.err));
+    OK(qshm_backup(the.store, beside_the_store("backup"), &the.err));
+    ck_assert_int_eq(nftw(test_dir(), then_owner_may_use, 8, FTW_PHYS), 0);
+    when_closed();
+    ck_assert_int_eq(unlink(given_text("%s/journal", the.dir)), 0);
+    OK(qshm_salvage(the.dir, NULL, NULL, &the.err));
+    ck_assert_int_eq(nftw(test_dir(), then_owner_may_use, 8, FTW_PHYS), 0);
+    when_opened();
+    then_store_is_sound();
+}
+
+/* More runs than the ring has room for, and skipped times, which lie there differently. */
+MEMORY_TEST(a_restored_memory_store_has_the_runs_that_its_backup_had_and_adds_to_them)
+{
+    ADD(JOB("g/j"), EVERY(NULL, 1, .misfire = QSHM_MISFIRE_IGNORE));
+    when_clock_is(20000);
+    ck_assert_int_eq(when_all_run(), 20000);
+    ADD(JOB("g/late"), EVERY(NULL, 20001, .misfire = QSHM_MISFIRE_DO_NOTHING));
+    OK(qshm_remove_job(the.store, "g/j", &the.err));
+    when_clock_is(70000);
+    when_all_run();
+    qshm_event skipped = seen_last_run("g/late");
+    int runs = seen_count(QSHM_RUNS, NULL);
+    expected = picture_of(the.store, true);
+    OK(qshm_backup(the.store, beside_the_store("backup"), &the.err));
+    when_closed();
+    OK(qshm_restore(the.dir, beside_the_store("backup"), RESTORE(.replace = true), &the.err));
+    when_opened();
+    then_it_is_all_there(the.store, "restored");
+    ck_assert(runs > 5000 && skipped.skipped == 3 && !seen_info().outcomes[QSHM_OUTCOME_OK]);
+    ck_assert_int_eq(seen_last_run("g/late").skipped_until_ms, skipped.skipped_until_ms);
+    when_clock_is(80004);
+    THEN_RUNS("g/late@80004");
+    ck_assert_int_eq(seen_count(QSHM_RUNS, FILTER(.job = "g/late")), 2);
 }
