@@ -310,10 +310,11 @@ uint32_t walk_next_trigger(const qshm_store *store, const struct walk *walk)
 static void record_as_cancelled(struct txn *txn, const struct trigger *retry)
 {
     struct keys keys;
-    struct run unstarted = {.pid = process_id, .scheduled_ms = retry->extra.scheduled_ms};
+    struct run run = {
+        .pid = process_id, .scheduled_ms = retry->extra.scheduled_ms, .started_ms = txn->now_ms};
     keys_of(txn->store, job_at(txn->store, retry->job), retry, &keys);
-    event_set_run(event_add(txn, QSHM_EVENT_COMPLETED, QSHM_RUNS, &keys, "it was never started"),
-                  &unstarted, &retry->extra, QSHM_OUTCOME_CANCELLED);
+    event_set_run(event_add(txn, QSHM_EVENT_COMPLETED, QSHM_RUNS, &keys, "dropped while it waited"),
+                  &run, &retry->extra, QSHM_OUTCOME_CANCELLED);
 }
 
 void trigger_remove(struct txn *txn, const struct trigger *found)

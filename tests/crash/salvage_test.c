@@ -13,6 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define FILE_POINTS 50 /* the later ones are those of any rebuild */
+
 static long points_left;
 
 /* A killed process loses no page cache, so a disk would only add waiting. */
@@ -96,7 +98,7 @@ TEST_EACH(a_salvage_that_is_killed_loses_nothing, damages)
 {
     int status = 1;
     long point = 1;
-    for (; status; point++) {
+    for (; status; point += point < FILE_POINTS || given_long_run() ? 1 : 7) {
         static char occasion[64];
         char *expected = given_damaged_files(damages[_i]);
         snprintf(occasion, sizeof occasion, "killed at point %ld:", point);
@@ -106,7 +108,7 @@ TEST_EACH(a_salvage_that_is_killed_loses_nothing, damages)
         ck_assert(!status || WTERMSIG(status) == SIGKILL);
         then_nothing_is_lost(expected);
     }
-    ck_assert_int_gt(point, 20);
+    ck_assert_int_gt(point, FILE_POINTS);
 }
 
 TEST(a_salvage_that_meets_a_full_disk_says_so_and_loses_nothing)

@@ -381,3 +381,19 @@ MEMORY_TEST(a_restored_memory_store_has_the_runs_that_its_backup_had_and_adds_to
     THEN_RUNS("g/late@80004");
     ck_assert_int_eq(seen_count(QSHM_RUNS, FILTER(.job = "g/late")), 2);
 }
+
+TEST(a_run_whose_trigger_was_replaced_is_recovered_with_the_old_data_from_the_files)
+{
+    the.durability = QSHM_SYNC;
+    given_store(NULL);
+    ADD(JOB("g/j", .recover = true), EVERY(NULL, 10, .data = DATA("k", "a")));
+    when_clock_is(10);
+    when_claimed();
+    REPLACE(NULL, EVERY("g/j", 60, .job = "g/j", .data = DATA("k", "b")));
+    OK(qshm_backup(the.store, beside_the_store("backup"), &the.err));
+    when_closed();
+    OK(qshm_restore(the.dir, beside_the_store("backup"), RESTORE(.replace = true), &the.err));
+    when_opened();
+    THEN_DATA(when_claimed()->data, DATA("k", "a"));
+    then_store_is_sound();
+}
