@@ -74,7 +74,7 @@ typedef enum qshm_status {
     QSHM_ECORRUPT,  /* the segment or a file is damaged */
     QSHM_ERETIRED,  /* the segment is out of service: close the store and open it again */
     QSHM_EDOUBT,    /* the change is made but may not be on disk; repeating the call is safe */
-    QSHM_EDISK,     /* the disk is still failing, so nothing was changed or started */
+    QSHM_EDISK,     /* the disk is full or failing, so nothing was changed or started */
     QSHM_ESYSTEM    /* a system call or an allocation failed */
 } qshm_status;
 
@@ -333,7 +333,8 @@ qshm_status qshm_resume_all(qshm_store *store, qshm_error *err);
 qshm_status qshm_run_now(qshm_store *store, const char *job, const qshm_bytes *data,
                          uint64_t *ticket, qshm_error *err);
 /* Asks the job's runs to stop (only `run_id`, unless that is 0, which also drops the job's pending
- * retries). `*count` (may be NULL) tells how many there were. QSHM_ENOTFOUND. */
+ * retries and records them as cancelled). `*count` (may be NULL) tells how many there were.
+ * QSHM_ENOTFOUND. */
 qshm_status qshm_cancel(qshm_store *store, const char *job, uint64_t run_id, uint32_t *count,
                         qshm_error *err);
 
