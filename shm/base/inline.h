@@ -9,6 +9,7 @@
 #define IN_ONE_PIECE __attribute__((flatten, noinline))
 #define OUT_OF_LINE __attribute__((noinline))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
+/* For a short loop of known length. A table that it walks then need not be built. */
+#define UNROLLED_FOR _Pragma("GCC unroll 32") for
 
 #endif

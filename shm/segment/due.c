@@ -29,7 +29,7 @@ static inline void shift_order(struct due_node *node, unsigned from, int by)
     lanes places = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     lanes shifted[DUE_CELLS / sizeof(lanes)], own, other;
     const char *order = (const char *)node + offsetof(struct due_node, order);
-    UNROLLED for (size_t i = 0; i < DUE_CELLS / sizeof(lanes); i++)
+    UNROLLED_FOR (size_t i = 0; i < DUE_CELLS / sizeof(lanes); i++)
     {
         lanes stays = places + (int8_t)(i * sizeof own) < (int8_t)from;
         memcpy(&own, order + i * sizeof own, sizeof own);
@@ -114,6 +114,11 @@ static struct due_entry leading_to(const struct due *due, const struct due_node 
     return first;
 }
 
+static bool precedes(const struct due *due, const struct due_entry *a, const struct due_entry *b)
+{
+    return a->when != b->when ? a->when < b->when : due->tie(due->context, a, b) < 0;
+}
+
 /* The entry at `high` is greater than `key`, and so may be those before it that have its time. */
 static OUT_OF_LINE unsigned place_among_ties(const struct due *due, const struct due_node *node,
                                              unsigned low, unsigned high,
@@ -121,10 +126,9 @@ static OUT_OF_LINE unsigned place_among_ties(const struct due *due, const struct
 {
     for (unsigned probe = high - 1; low < high; probe = (low + high) / 2) {
         const struct due_entry *entry = due_entry_at(node, probe);
-        if (entry->when < key->when || due->tie(due->context, entry, key) <= 0)
-            low = probe + 1;
-        else
-            high = probe;
+        bool is_before = entry->when < key->when || due->tie(due->context, entry, key) <= 0;
+        low = is_before ? probe + 1 : low;
+        high = is_before ? high : probe;
     }
     return low;
 }
@@ -136,7 +140,7 @@ static inline unsigned place_after(const struct due *due, const struct due_node 
 {
     uint64_t when = key->when;
     size_t at = low;
-    UNROLLED for (size_t step = DUE_CELLS / 4; step; step /= 4) at +=
+    UNROLLED_FOR (size_t step = DUE_CELLS / 4; step; step /= 4) at +=
         step * ((size_t)(due_entry_at(node, at + step - 1)->when <= when) +
                 (due_entry_at(node, at + 2 * step - 1)->when <= when) +
                 (due_entry_at(node, at + 3 * step - 1)->when <= when));
@@ -147,8 +151,14 @@ static inline unsigned place_after(const struct due *due, const struct due_node 
     return place_among_ties(due, node, low, (unsigned)at - 1, key);
 }
 
-/* Leaves path->at[0] just after the last entry that is not greater than `key`. */
-static void descend(const struct due *due, uint32_t root, const struct due_entry *key,
+static void fetch(const struct due_node *node)
+{
+    UNROLLED_FOR (size_t byte = 0; byte < sizeof *node; byte += 64)
+        __builtin_prefetch((const char *)node + byte);
+}
+
+/* Fills in all but the place in the leaf, and does not wait for the leaf to reach the cache. */
+static void find_leaf(const struct due *due, uint32_t root, const struct due_entry *key,
                     struct path *path)
 {
     const struct due_node *node = &due->nodes[root];
@@ -158,12 +168,10 @@ static void descend(const struct due *due, uint32_t root, const struct due_entry
         path->node[level] = node;
         path->at[level] = at;
         node = child_at(due, node, at);
-        if (path->top >= DUE_LARGE_LEVEL) /* fetch all of the search's lines at once */
-            for (size_t byte = 64; byte < sizeof *node; byte += 64)
-                __builtin_prefetch((const char *)node + byte);
+        if (path->top >= DUE_LARGE_LEVEL && level <= 2) /* the levels above stay in the cache */
+            fetch(node);
     }
     path->node[0] = node;
-    path->at[0] = place_after(due, node, 0, key);
 }
 
 /* Adds an entry to a full node, and moves half to a new one. Returns the entry that leads there. */
@@ -188,12 +196,13 @@ static struct due_entry split(struct undo *undo, const struct due *due, const st
 }
 
 static OUT_OF_LINE void insert_by_splitting(struct undo *undo, const struct due *due,
-                                            const uint32_t *root, const struct path *path,
-                                            struct due_entry entry)
+const uint32_t *root, struct due_entry entry)
 {
-    for (unsigned level = 0; level <= path->top; level++) {
-        const struct due_node *node = path->node[level];
-        unsigned at = path->at[level] + (level > 0);
+    struct path path;
+    find_leaf(due, *root, &entry, &path);
+    for (unsigned level = 0; level <= path.top; level++) {
+        const struct due_node *node = path.node[level];
+        unsigned at = level ? path.at[level] + 1 : place_after(due, node, 0, &entry);
         if (node->count < DUE_FANOUT) {
             put_in_node(undo, node, at, &entry);
             return;
@@ -201,7 +210,7 @@ static OUT_OF_LINE void insert_by_splitting(struct undo *undo, const struct due 
         entry = split(undo, due, node, at, &entry);
     }
     struct due_entry halves[] = {{.link = *root}, entry};
-    undo_set(undo, root, make_node(undo, due, path->top + 1, halves, 2));
+    undo_set(undo, root, make_node(undo, due, path.top + 1, halves, 2));
 }
 
 static OUT_OF_LINE void plant(struct undo *undo, const struct due *due, const struct due_tree *tree,
@@ -209,6 +218,22 @@ static OUT_OF_LINE void plant(struct undo *undo, const struct due *due, const st
 {
     undo_set(undo, &tree->root, make_node(undo, due, 0, entry, 1));
     undo_set(undo, &tree->first_leaf, tree->root);
+}
+
+static void insert_in_leaf(struct undo *undo, const struct due *due, const struct due_tree *tree,
+                           const struct due_node *leaf, const struct due_entry *entry)
+{
+    if (leaf->count < DUE_FANOUT)
+        put_in_node(undo, leaf, place_after(due, leaf, 0, entry), entry);
+    else
+        insert_by_splitting(undo, due, &tree->root, *entry);
+}
+
+static OUT_OF_LINE void move_in(struct undo *undo, const struct due *due, const struct due_tree *tree)
+{
+    struct due_waiting *waiting = undo_bytes(undo, &tree->waiting, sizeof *waiting);
+    insert_in_leaf(undo, due, tree, &due->nodes[waiting->leaf], &waiting->entry);
+    waiting->leaf = 0;
 }
 
 void due_insert(struct undo *undo, const struct due *due, const struct due_tree *tree,
@@ -219,11 +244,15 @@ void due_insert(struct undo *undo, const struct due *due, const struct due_tree 
         plant(undo, due, tree, entry);
         return;
     }
-    descend(due, tree->root, entry, &path);
-    if (path.node[0]->count < DUE_FANOUT)
-        put_in_node(undo, path.node[0], path.at[0], entry);
+    if (tree->waiting.leaf)
+        move_in(undo, due, tree);
+    find_leaf(due, tree->root, entry, &path);
+    const struct due_node *leaf = path.node[0];
+    if (path.top < DUE_LARGE_LEVEL || leaf == &due->nodes[tree->first_leaf])
+        insert_in_leaf(undo, due, tree, leaf, entry);
     else
-        insert_by_splitting(undo, due, &tree->root, &path, *entry);
+        *(struct due_waiting *)undo_bytes(undo, &tree->waiting, sizeof tree->waiting) =
+            (struct due_waiting){*entry, (uint32_t)(leaf - due->nodes)};
 }
 
 static void set_inner(struct undo *undo, const struct due *due, const struct due_node *parent,
@@ -306,8 +335,10 @@ static OUT_OF_LINE void remove_anywhere(struct undo *undo, const struct due *due
                                         const struct due_tree *tree, struct due_entry entry)
 {
     struct path path;
-    descend(due, tree->root, &entry, &path);
-    path.at[0]--;
+    if (tree->waiting.leaf)
+        move_in(undo, due, tree);
+    find_leaf(due, tree->root, &entry, &path);
+    path.at[0] = place_after(due, path.node[0], 0, &entry) - 1;
     remove_at(undo, due, &tree->root, &path);
     undo_set(undo, &tree->first_leaf, first_at_level(due, tree->root, 0));
 }
@@ -364,11 +395,22 @@ static void peek_below(struct peek *peek, uint32_t slot, unsigned above)
     }
 }
 
-size_t due_peek(const struct due *due, uint32_t root, uint64_t until, struct due_entry *entries,
+size_t due_peek(const struct due *due, const struct due_tree *tree, uint64_t until, struct due_entry *entries,
                 size_t max)
 {
+    struct due_waiting waiting = ((const volatile struct due_tree *)tree)->waiting;
     struct peek peek = {due, until, entries, 0, max};
-    peek_below(&peek, root, DUE_DEPTH_MAX);
+    peek_below(&peek, tree->root, DUE_DEPTH_MAX);
+    if (!waiting.leaf || waiting.entry.when >= until)
+        return peek.count;
+    size_t at = peek.count;
+    while (at && precedes(due, &waiting.entry, &entries[at - 1]))
+        at--;
+    if (at < max) {
+        peek.count += peek.count < max;
+        memmove(entries + at + 1, entries + at, (peek.count - at - 1) * sizeof *entries);
+        entries[at] = waiting.entry;
+    }
     return peek.count;
 }
 
@@ -414,14 +456,28 @@ static const char *check_node(struct tree_check *check, uint32_t slot, unsigned 
                 return "an inner entry differs from the first below it";
         } else if (!check->is_right(check->context, entry)) {
             return "an entry does not match its trigger";
-        } else if (last && (last->when == entry->when ? due->tie(due->context, last, entry) >= 0
-                                                      : last->when > entry->when)) {
+        } else if (last && !precedes(due, last, entry)) {
             return "entries are out of order";
         } else {
             check->last = entry;
         }
     }
     return NULL;
+}
+
+/* For a tree whose nodes are sound. */
+static bool waits_for_its_leaf(const struct tree_check *check, const struct due_tree *tree)
+{
+    const struct due *due = check->due;
+    const struct due_waiting *waiting = &tree->waiting;
+    struct path path;
+    if (!tree->root || waiting->leaf == tree->first_leaf ||
+        !check->is_right(check->context, &waiting->entry))
+        return false;
+    find_leaf(due, tree->root, &waiting->entry, &path);
+    unsigned at = place_after(due, path.node[0], 0, &waiting->entry);
+    return path.node[0] - due->nodes == waiting->leaf && at &&
+           precedes(due, due_entry_at(path.node[0], at - 1), &waiting->entry);
 }
 
 const char *due_check_tree(const struct due *due, const struct due_tree *tree,
@@ -436,6 +492,8 @@ const char *due_check_tree(const struct due *due, const struct due_tree *tree,
     *nodes = check.nodes;
     if (!fault && (due->nodes[0].level || tree->first_leaf != first_at_level(due, root, 0)))
         return "it has lost its first leaf";
+    if (!fault && tree->waiting.leaf && !waits_for_its_leaf(&check, tree))
+        return "the entry that waits for its leaf is wrong";
     return fault;
 }
 

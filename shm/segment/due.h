@@ -5,7 +5,10 @@
  *
  * Every node is at least half full, except those on the way to the first entry, so due_nodes_for()
  * nodes always suffice. An inner entry is a copy of the first entry below it; on that same way it
- * is never consulted. */
+ * is never consulted.
+ *
+ * The leaves of a large tree are seldom in the cache. So its newest entry waits beside the root
+ * while its leaf is fetched, and moves in before anything else changes but the first leaf. */
 #ifndef QSHM_SEGMENT_DUE_H
 #define QSHM_SEGMENT_DUE_H
 
@@ -37,13 +40,18 @@ struct due_node {
 /* All zeros when empty. */
 struct due_tree {
     uint32_t root, first_leaf;
+    struct due_waiting {
+        struct due_entry entry;
+        uint32_t leaf; /* 0: none waits */
+    } waiting;
 };
 
 struct due_state {
     uint32_t high, free;
 };
 
-/* Orders two entries of equal `when`. It is 0 only for the same item. */
+/* Orders two entries of equal `when`. It is 0 only for the same item. It must be safe with
+ * any entries, since due_peek calls it without the lock. */
 typedef int due_tie_fn(const void *context, const struct due_entry *a, const struct due_entry *b);
 
 struct due {
@@ -91,7 +99,7 @@ void due_remove(struct undo *undo, const struct due *due, const struct due_tree 
 
 /* Without the lock: copies about the first `max` entries before `until`, as hints. Returns how
  * many. */
-size_t due_peek(const struct due *due, uint32_t root, uint64_t until, struct due_entry *entries,
+size_t due_peek(const struct due *due, const struct due_tree *tree, uint64_t until, struct due_entry *entries,
                 size_t max);
 
 /* Tells whether a leaf's entry is right; only then is it given to the tie-breaker. */

@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,6 +22,12 @@
 #define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it, which costs only time */
 #endif
 
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1; likewise */
+#endif
+
+#define HUGE_PAGE ((uint64_t)2 << 20)
+#define LARGE_SEGMENT (32 * HUGE_PAGE)
 #define MAGIC "qshmseg"
 #ifdef __GLIBC__
 #define ABI ((uint32_t)sizeof(void *) << 8 | 'g')
@@ -34,16 +41,41 @@ static uint64_t our_namespace(void)
     return stat("/proc/self/ns/pid", &status) ? 0 : status.st_ino ^ (uint64_t)status.st_dev << 40;
 }
 
+/* Where a large segment's huge pages can be mapped whole. Only a hint. */
+static void *aligned_place(uint64_t size)
+{
+    char *room = size < LARGE_SEGMENT ? MAP_FAILED : mmap(NULL, size + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return NULL;
+    munmap(room, size + HUGE_PAGE);
+    return room + -(uintptr_t)room % HUGE_PAGE;
+}
+
 static qshm_status map(struct mapping *mapping, bool writable, qshm_error *err)
 {
     int flags = mapping->fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
     void *base =
-        mmap(NULL, mapping->size, PROT_READ | (writable ? PROT_WRITE : 0), flags, mapping->fd, 0);
+        mmap(aligned_place(mapping->size), mapping->size, PROT_READ | (writable ? PROT_WRITE : 0), flags, mapping->fd, 0);
     if (base == MAP_FAILED)
         return fail_errno(err, "could not map a segment of %llu MiB",
                           (unsigned long long)(mapping->size >> 20));
     mapping->header = base;
     return QSHM_OK;
+}
+
+/* A large store spends much of a fire on translating addresses, unless its pages are huge. The
+ * kernel makes one of a stretch that has a page already. If it will not, small ones do. */
+static void ask_for_huge_pages(const struct mapping *mapping)
+{
+    struct statvfs room;
+    if (mapping->size < LARGE_SEGMENT || fstatvfs(mapping->fd, &room) ||
+        (uint64_t)room.f_bavail * room.f_frsize < mapping->size ||
+        fallocate(mapping->fd, 0, 0, sizeof *mapping->header))
+        return;
+    for (uint64_t end = HUGE_PAGE; end <= mapping->size; end += HUGE_PAGE)
+        if (fallocate(mapping->fd, 0, (off_t)end - 1, 1) ||
+            madvise((char *)mapping->header + end - HUGE_PAGE, HUGE_PAGE, MADV_COLLAPSE))
+            return;
 }
 
 static qshm_status allocate(struct mapping *mapping, qshm_error *err)
@@ -58,6 +90,8 @@ static qshm_status allocate(struct mapping *mapping, qshm_error *err)
     if (mapping->fd < 0)
         return fail_errno(err, "could not create the segment /dev/shm%s", mapping->name);
     KILLPOINT();
+    TRY(map(mapping, true, err));
+    ask_for_huge_pages(mapping);
     do
         errno = posix_fallocate(mapping->fd, 0, (off_t)mapping->size);
     while (errno == EINTR);
@@ -77,9 +111,7 @@ qshm_status mapping_create(struct mapping *mapping, const char *name, uint64_t s
 {
     *mapping = (struct mapping){.size = size, .fd = -1};
     snprintf(mapping->name, sizeof mapping->name, "%s", name ? name : "");
-    qshm_status status = name ? allocate(mapping, err) : QSHM_OK;
-    if (status == QSHM_OK)
-        status = map(mapping, true, err);
+    qshm_status status = name ? allocate(mapping, err) : map(mapping, true, err);
     if (status != QSHM_OK) {
         if (mapping->fd >= 0)
             shm_unlink(mapping->name);

@@ -46,7 +46,7 @@ qshm_bytes terms_pack(const qshm_job *job, const char *source, msgpack_zone *zon
     struct writer writer = {0};
     do {
         put(&writer, &terms, sizeof terms);
-        for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+        UNROLLED_FOR (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
             put_text(&writer, texts[i]);
         put_texts(&writer, job->env);
         put_text(&writer, source);

@@ -89,7 +89,7 @@ static qshm_status job_check(const qshm_job *job, qshm_error *err)
     struct text_count count = {0};
     const char *texts[] = {job->description, job->directory, job->path,
                            job->user,        job->input,     job->mail_to};
-    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+    UNROLLED_FOR (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         count_text(&count, texts[i]);
     count_texts(&count, job->argv);
     count_texts(&count, job->env);

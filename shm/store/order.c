@@ -41,21 +41,29 @@ static int compare(uint64_t a, uint64_t b)
     return (a > b) - (a < b);
 }
 
+static const struct group *group_of(const qshm_store *store, const struct due_entry *entry)
+{
+    uint64_t slot = entry->rank >> RANK_GROUP_SHIFT;
+    return group_at(store, slot <= store->arenas[TAG_GROUP].capacity ? (uint32_t)slot : 0);
+}
+
+static OUT_OF_LINE int compare_keys(const qshm_store *store, const struct due_entry *a, const struct due_entry *b)
+{
+    const struct group *a_group = group_of(store, a), *b_group = group_of(store, b);
+    if (a_group != b_group)
+        return name_compare(&store->blobs, &a_group->record.name, &b_group->record.name);
+    const struct record *a_record = arena_peek(&store->arenas[TAG_TRIGGER], a->item);
+    const struct record *b_record = arena_peek(&store->arenas[TAG_TRIGGER], b->item);
+    int by_name = name_compare(&store->blobs, &a_record->name, &b_record->name);
+    return by_name ? by_name : compare(a_record->serial, b_record->serial);
+}
+
 int order_tie(const void *context, const struct due_entry *a, const struct due_entry *b)
 {
     const qshm_store *store = context;
-    const struct group *a_group = group_at(store, (uint32_t)(a->rank >> RANK_GROUP_SHIFT));
-    const struct group *b_group = group_at(store, (uint32_t)(b->rank >> RANK_GROUP_SHIFT));
-    if (a_group->order != b_group->order)
-        return compare(a_group->order, b_group->order);
-    if (a_group != b_group)
-        return name_compare(&store->blobs, &a_group->record.name, &b_group->record.name);
-    if (a->rank != b->rank)
-        return compare(a->rank, b->rank);
-    const struct record *a_record = &trigger_at(store, a->item)->record;
-    const struct record *b_record = &trigger_at(store, b->item)->record;
-    int by_name = name_compare(&store->blobs, &a_record->name, &b_record->name);
-    return by_name ? by_name : compare(a_record->serial, b_record->serial);
+    const struct group *a_group = group_of(store, a), *b_group = group_of(store, b);
+    int order = compare(a_group->order, b_group->order) | (a_group == b_group) * compare(a->rank, b->rank);
+    return order ? order : compare_keys(store, a, b);
 }
 
 bool order_precedes(const qshm_store *store, const struct trigger *a, const struct trigger *b)

@@ -297,7 +297,7 @@ qshm_status read_queue(struct reading *reading, uint32_t slot, qshm_error *err)
     qshm_queue_info *info = read_named(reading, TAG_QUEUE, slot, &queue.record, sizeof *info);
     if (!info)
         return fail_memory(err);
-    due_peek(&reading->store->due, queue.due.root, UINT64_MAX, &first, 1);
+    due_peek(&reading->store->due, &queue.due, UINT64_MAX, &first, 1);
     *info = (qshm_queue_info){(const char *)(info + 1),
                               sane_time(entry_due_ms(&first)),
                               queue.jobs,

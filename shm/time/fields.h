@@ -3,6 +3,7 @@
 #define QSHM_TIME_FIELDS_H
 
 #include "base/error.h"
+#include "base/inline.h"
 
 #define KIND(kind) (1u << (kind))
 
@@ -12,10 +13,10 @@ struct field_use {
     unsigned kinds; /* that use it */
 };
 
-static inline qshm_status refuse_unused(const struct field_use *fields, size_t count, unsigned kind,
+static ALWAYS_INLINE qshm_status refuse_unused(const struct field_use *fields, size_t count, unsigned kind,
                                         const char *kind_word, const char *noun, qshm_error *err)
 {
-    for (size_t i = 0; i < count; i++)
+    UNROLLED_FOR (size_t i = 0; i < count; i++)
         if (fields[i].given && !(fields[i].kinds & KIND(kind)))
             return fail(err, QSHM_EINVAL,
                         "a %s of the kind %s takes no %s\nLeave that out, or use another kind.",

@@ -78,7 +78,7 @@ static qshm_status check_ranges(const qshm_trigger *trigger, qshm_error *err)
         {"misfire policy", trigger->misfire, QSHM_MISFIRE_NEXT_WITH_REMAINING_COUNT,
          "Use a value of qshm_misfire."},
     };
-    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
+    UNROLLED_FOR (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
         if (fields[i].value < 0 || fields[i].value > fields[i].max)
             return fail(err, QSHM_EINVAL, "the trigger's %s, %" PRId64 ", is out of range\n%s",
                         fields[i].name, fields[i].value, fields[i].remedy);

@@ -203,7 +203,7 @@ static void expect_trees_match(uint32_t items)
                 sorted[count++] = entries[item];
         qsort(sorted, count, sizeof *sorted, in_due_order);
         EXPECT_SOUND(due_check_tree(&due, tree, is_in_model, NULL, &nodes));
-        EXPECT(due_peek(&due, tree->root, UINT64_MAX, found, ITEMS) == count);
+        EXPECT(due_peek(&due, tree, UINT64_MAX, found, ITEMS) == count);
         EXPECT(!memcmp(found, sorted, count * sizeof *found));
         EXPECT(count ? due_first(&due, tree)->item == sorted->item : !due_first(&due, tree));
     }
