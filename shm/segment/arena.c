@@ -50,6 +50,10 @@ uint32_t arena_take(struct undo *undo, const struct arena *arena, uint32_t scope
     record->serial = ++state->serial;
     record->scope = scope;
     record->name = *name;
+    /* The next record to be taken has not been touched for a long time. */
+    const char *next = (const char *)arena_peek(arena, state->free ? state->free : state->high + 1);
+    UNROLLED_FOR (size_t byte = 0; byte <= 192; byte += 64)
+        __builtin_prefetch(next + byte, 1);
     return slot;
 }
 
@@ -88,8 +92,11 @@ static inline struct bucket bucket_for(const struct arena *arena, uint32_t scope
 static struct bucket bucket_of(const struct arena *arena, const struct record *record)
 {
     char text[NAME_ROOM];
-    name_copy(arena->blobs, &record->name, text);
-    return bucket_for(arena, record->scope, (qshm_bytes){text, record->name.length});
+    const union name *name = &record->name;
+    if (name_blob(name))
+        name_copy(arena->blobs, name, text);
+    return bucket_for(arena, record->scope,
+                      (qshm_bytes){name_blob(name) ? text : name->bytes, name->length});
 }
 
 void index_add(struct undo *undo, const struct arena *arena, uint32_t slot)
@@ -111,17 +118,9 @@ void index_remove(struct undo *undo, const struct arena *arena, uint32_t slot)
     undo_set(undo, link, record->next ? (*link & ~SLOT_MASK) | record->next : 0);
 }
 
-bool record_has_key(const struct arena *arena, const struct record *record, uint32_t scope,
-                    qshm_bytes name)
-{
-    if (record->scope != scope || record->name.length != name.length)
-        return false;
-    return name.length > NAME_INLINE ? blob_equals(arena->blobs, record->name.blob, name)
-                                     : !memcmp(record->name.bytes, name.bytes, name.length);
-}
-
-uint32_t index_find(const struct arena *arena, const struct view *view, uint32_t scope,
-                    qshm_bytes name)
+/* A reader passes a view of the arena's state. */
+static ALWAYS_INLINE uint32_t find(const struct arena *arena, const struct view *view,
+                                   uint32_t scope, qshm_bytes name)
 {
     struct bucket bucket = bucket_for(arena, scope, name);
     uint32_t word;
@@ -141,6 +140,11 @@ uint32_t index_find(const struct arena *arena, const struct view *view, uint32_t
     return 0;
 }
 
+uint32_t index_find(const struct arena *arena, uint32_t scope, qshm_bytes name)
+{
+    return find(arena, NULL, scope, name);
+}
+
 void index_prefetch(const struct arena *arena, uint32_t scope, qshm_bytes name)
 {
     __builtin_prefetch(bucket_for(arena, scope, name).word);
@@ -153,7 +157,7 @@ uint32_t index_look_up(const struct arena *arena, const struct undo *undo, uint3
     uint32_t slot;
     do {
         view_begin(&view, undo, &arena->state->version);
-        slot = index_find(arena, &view, scope, name);
+        slot = find(arena, &view, scope, name);
     } while (!view_end(&view));
     return slot;
 }

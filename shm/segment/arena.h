@@ -3,6 +3,7 @@
 #ifndef QSHM_SEGMENT_ARENA_H
 #define QSHM_SEGMENT_ARENA_H
 
+#include "base/bytes.h"
 #include "segment/blob.h"
 
 #define ARENA_SLOT_BITS 27
@@ -93,13 +94,19 @@ void arena_renew(struct undo *undo, const struct arena *arena, uint32_t slot);
 /* Frees a record that is not in the index, and drops its name. */
 void arena_free(struct undo *undo, const struct arena *arena, uint32_t slot);
 
-bool record_has_key(const struct arena *arena, const struct record *record, uint32_t scope,
-                    qshm_bytes name);
+static inline bool record_has_key(const struct arena *arena, const struct record *record,
+                                  uint32_t scope, qshm_bytes name)
+{
+    if (record->scope != scope || record->name.length != name.length)
+        return false;
+    return name.length > NAME_INLINE ? blob_equals(arena->blobs, record->name.blob, name)
+                                     : few_bytes_equal(record->name.bytes, name.bytes, name.length);
+}
+
 void index_add(struct undo *undo, const struct arena *arena, uint32_t slot);
 void index_remove(struct undo *undo, const struct arena *arena, uint32_t slot);
-/* The slot with this key, or 0. A reader passes a view of the arena's state; the holder, NULL. */
-uint32_t index_find(const struct arena *arena, const struct view *view, uint32_t scope,
-                    qshm_bytes name);
+/* For the lock's holder: the slot with this key, or 0. */
+uint32_t index_find(const struct arena *arena, uint32_t scope, qshm_bytes name);
 void index_prefetch(const struct arena *arena, uint32_t scope, qshm_bytes name);
 /* Finds it for a reader, who must then see for itself that the slot still has this key. */
 uint32_t index_look_up(const struct arena *arena, const struct undo *undo, uint32_t scope,

@@ -5,7 +5,7 @@
 
 const struct named_calendar *calendar_find(const qshm_store *store, qshm_bytes name)
 {
-    uint32_t slot = name.length ? index_find(&store->arenas[TAG_CALENDAR], NULL, 0, name) : 0;
+    uint32_t slot = name.length ? index_find(&store->arenas[TAG_CALENDAR], 0, name) : 0;
     return calendar_at(store, slot)->definition ? calendar_at(store, slot) : NULL;
 }
 
@@ -19,7 +19,7 @@ static void note(struct txn *txn, qshm_event_kind kind, const struct named_calen
 qshm_status calendar_put(struct txn *txn, const struct calendar_draft *draft, qshm_error *err)
 {
     qshm_store *store = txn->store;
-    uint32_t slot = index_find(&store->arenas[TAG_CALENDAR], NULL, 0, draft->name);
+    uint32_t slot = index_find(&store->arenas[TAG_CALENDAR], 0, draft->name);
     if (!slot)
         TRY(record_make(txn, TAG_CALENDAR, 0, draft->name, &slot, err));
     struct named_calendar *calendar = calendar_edit(txn, calendar_at(store, slot));

@@ -76,8 +76,6 @@ qshm_status change_draft(const struct request *request, struct change *change, m
 qshm_status change_prepare(qshm_store *store, const struct request *request, struct change *change,
                            msgpack_zone *zone, qshm_error *err)
 {
-    key_prefetch(store, TAG_JOB, request->job ? request->job->key : NULL);
-    key_prefetch(store, TAG_TRIGGER, request->trigger ? request->trigger->key : NULL);
     TRY(change_draft(request, change, zone, err));
     if (request->action == DO_PUT_TRIGGER && change->trigger.zone_name)
         TRY(zone_resolve(store, change->trigger.zone_name, &draft_plan(&change->trigger)->zone,
@@ -218,8 +216,8 @@ static qshm_status check_target(struct change *change, const void *found, qshm_e
     return QSHM_OK;
 }
 
-static qshm_status check_calendar(const qshm_store *store, struct change *change,
-                                  struct needs *needs, qshm_error *err)
+static OUT_OF_LINE qshm_status check_calendar(const qshm_store *store, struct change *change,
+                                              struct needs *needs, qshm_error *err)
 {
     const struct calendar_draft *draft = &change->calendar;
     if (change->request.action == DO_PUT_CALENDAR) {
@@ -257,8 +255,8 @@ static qshm_status check_job(const qshm_store *store, struct change *change, str
     return check_target(change, live ? job : NULL, err);
 }
 
-qshm_status change_check(struct txn *txn, struct change *change, struct needs *needs,
-                         qshm_error *err)
+IN_ONE_PIECE qshm_status change_check(struct txn *txn, struct change *change, struct needs *needs,
+                                      qshm_error *err)
 {
     const qshm_store *store = txn->store;
     const struct request *request = &change->request;
@@ -277,8 +275,7 @@ qshm_status change_check(struct txn *txn, struct change *change, struct needs *n
     }
     case QSHM_QUEUES: {
         uint32_t limit =
-            queue_at(store, index_find(&store->arenas[TAG_QUEUE], NULL, 0, change->key.name))
-                ->limit;
+            queue_at(store, index_find(&store->arenas[TAG_QUEUE], 0, change->key.name))->limit;
         change->outcome = limit == request->limit ? QSHM_UNCHANGED : QSHM_CHANGED;
         return QSHM_OK;
     }

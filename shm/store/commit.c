@@ -139,7 +139,7 @@ static void need_name(struct commit *commit, qshm_bytes name)
 
 static void need_record(struct commit *commit, enum tag tag, qshm_bytes name)
 {
-    if (!index_find(&commit->store->arenas[tag], NULL, 0, name) &&
+    if (!index_find(&commit->store->arenas[tag], 0, name) &&
         !(*census_at(&commit->seen, hash_of(commit, tag, name)))++) {
         commit->needs.slots[tag]++;
         need_name(commit, name);

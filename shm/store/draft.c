@@ -101,8 +101,8 @@ static qshm_status job_check(const qshm_job *job, qshm_error *err)
     return data_check(job->data, err);
 }
 
-qshm_status job_draft(const qshm_job *given, const char *source, struct job_draft *draft,
-                      msgpack_zone *zone, qshm_error *err)
+IN_ONE_PIECE qshm_status job_draft(const qshm_job *given, const char *source,
+                                   struct job_draft *draft, msgpack_zone *zone, qshm_error *err)
 {
     qshm_job job = *given;
     TRY(key_parse(job.key, "job", &draft->key, err));
@@ -172,8 +172,9 @@ static qshm_status trigger_check(const qshm_trigger *trigger, struct trigger_dra
     return data_check(trigger->data, err);
 }
 
-qshm_status trigger_draft(const qshm_trigger *given, const char *source, int64_t now_ms,
-                          struct trigger_draft *draft, msgpack_zone *zone, qshm_error *err)
+IN_ONE_PIECE qshm_status trigger_draft(const qshm_trigger *given, const char *source,
+                                       int64_t now_ms, struct trigger_draft *draft,
+                                       msgpack_zone *zone, qshm_error *err)
 {
     qshm_trigger trigger = *given;
     struct plan plan;

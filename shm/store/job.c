@@ -34,7 +34,7 @@ bool job_is_same(const qshm_store *store, const struct job *job, const struct jo
            blob_equals(&store->blobs, job->declared_data, draft->data);
 }
 
-static void set_queue(struct txn *txn, struct job *job, uint32_t queue)
+static OUT_OF_LINE void set_queue(struct txn *txn, struct job *job, uint32_t queue)
 {
     if (job->queue == queue)
         return;
@@ -64,7 +64,7 @@ static void set_live(struct txn *txn, struct job *job, bool live)
     job->flags = live ? JOB_LIVE : 0;
 }
 
-qshm_status job_put(struct txn *txn, const struct job_draft *draft, qshm_error *err)
+IN_ONE_PIECE qshm_status job_put(struct txn *txn, const struct job_draft *draft, qshm_error *err)
 {
     qshm_store *store = txn->store;
     const struct job *found;

@@ -21,6 +21,18 @@ static size_t printable_length(const unsigned char *text, size_t left)
                                                                                          : 0;
 }
 
+static bool is_plain_ascii(const unsigned char *text, size_t length)
+{
+    uint64_t word = length < 8 ? word_of_few(text, length) : word_at(text + length - 8);
+    for (size_t at = 0;; word = word_at(text + at), at += 8) {
+        if ((word | (word - 0x2020202020202020u) | (word + 0x0101010101010101u)) &
+            0x8080808080808080u)
+            return false;
+        if (at + 8 >= length)
+            return true;
+    }
+}
+
 static const char *fault_in(qshm_bytes part)
 {
     if (!part.length)
@@ -28,14 +40,8 @@ static const char *fault_in(qshm_bytes part)
     if (part.length > QSHM_NAME_MAX)
         return "is too long";
     const unsigned char *at = part.bytes, *end = at + part.length;
-    for (uint64_t word; end - at >= 8; at += 8) { /* past plain ASCII, eight bytes at a time */
-        memcpy(&word, at, 8);
-        if ((word | (word - 0x2020202020202020u) | (word + 0x0101010101010101u)) &
-            0x8080808080808080u)
-            break;
-    }
-    while (at < end && *at >= ' ' && *at < 0x7f)
-        at++;
+    if (is_plain_ascii(at, part.length))
+        return NULL;
     for (size_t length; at < end; at += length) {
         length = printable_length(at, (size_t)(end - at));
         if (!length)
@@ -134,7 +140,7 @@ uint32_t key_find_in(const qshm_store *store, enum tag tag, uint32_t group, qshm
             (tag == TAG_JOB ||
              (trigger_at(store, slot)->flags & (TRIGGER_LIVE | TRIGGER_EXTRA)) == TRIGGER_LIVE))
             return *last = slot;
-    uint32_t slot = index_find(arena, NULL, group, name);
+    uint32_t slot = index_find(arena, group, name);
     return slot ? *last = slot : 0;
 }
 
@@ -143,7 +149,7 @@ uint32_t group_find(const qshm_store *store, qshm_bytes name)
     const struct arena *groups = &store->arenas[TAG_GROUP];
     uint32_t *last = &store->workspace->last_found[TAG_GROUP];
     if (!record_has_key(groups, arena_at(groups, *last), 0, name))
-        *last = index_find(groups, NULL, 0, name);
+        *last = index_find(groups, 0, name);
     return *last;
 }
 
@@ -153,13 +159,20 @@ uint32_t key_find(const qshm_store *store, enum tag tag, const struct key *key)
     return group ? key_find_in(store, tag, group, key->name) : 0;
 }
 
-void key_prefetch(const qshm_store *store, enum tag tag, const char *text)
+void key_prefetch(const qshm_store *store, const char *job, const char *trigger)
 {
-    if (!text || arena_high(&store->arenas[tag]) <= INDEX_IN_CACHE)
-        return;
-    struct key key = split(text);
-    index_prefetch(&store->arenas[tag], index_find(&store->arenas[TAG_GROUP], NULL, 0, key.group),
-                   key.name);
+    const char *texts[] = {[TAG_JOB] = job, [TAG_TRIGGER] = trigger};
+    struct key key;
+    uint32_t group = 0;
+    for (unsigned tag = TAG_JOB; tag <= TAG_TRIGGER; tag++) {
+        if (!texts[tag] || arena_high(&store->arenas[tag]) <= INDEX_IN_CACHE)
+            continue;
+        if (!group || job != trigger) {
+            key = split(texts[tag]);
+            group = index_find(&store->arenas[TAG_GROUP], 0, key.group);
+        }
+        index_prefetch(&store->arenas[tag], group, key.name);
+    }
 }
 
 uint32_t key_look_up(const qshm_store *store, enum tag tag, const struct key *key)

@@ -66,8 +66,8 @@ uint32_t key_find_in(const qshm_store *store, enum tag tag, uint32_t group, qshm
 /* The same without the lock. The caller must see for itself that the slot still has the key. */
 uint32_t key_look_up(const qshm_store *store, enum tag tag, const struct key *key);
 
-/* A hint that a key, not yet checked, will soon be looked for. Needs no lock. */
-void key_prefetch(const qshm_store *store, enum tag tag, const char *text);
+/* A hint that these keys, unchecked and perhaps NULL, will soon be looked for. Needs no lock. */
+void key_prefetch(const qshm_store *store, const char *job, const char *trigger);
 
 /* A key without a group is a plain name. */
 void error_set_not_found(const char *what, const struct key *key, qshm_error *err);

@@ -86,7 +86,7 @@ static qshm_status load_store(struct loader *loader, struct loaded *loaded, qshm
 static qshm_status zone_named(struct loader *loader, const char *name, uint64_t digest,
                               uint16_t *slot, qshm_error *err)
 {
-    *slot = (uint16_t)index_find(&loader->store->arenas[TAG_ZONE], NULL, 0, bytes_of(name));
+    *slot = (uint16_t)index_find(&loader->store->arenas[TAG_ZONE], 0, bytes_of(name));
     if (*slot)
         return QSHM_OK;
     struct zone rules;
@@ -375,7 +375,8 @@ static qshm_status load(struct loader *loader, const struct journal_record *reco
     if (tables[table].parse_key)
         TRY(key_parse(loaded->name, "record", &loaded->key, err));
     if (table == TABLE_JOBS || table == TABLE_TRIGGERS)
-        key_prefetch(loader->store, table == TABLE_JOBS ? TAG_JOB : TAG_TRIGGER, loaded->name);
+        key_prefetch(loader->store, table == TABLE_JOBS ? loaded->name : NULL,
+                     table == TABLE_JOBS ? NULL : loaded->name);
     msgpack_zone_clear(loader->zone);
     TRY(codec_unpack(record->value,
                      table == TABLE_STORE ? shape_of_store_record(loaded->name)

@@ -94,7 +94,7 @@ qshm_status group_get(struct txn *txn, qshm_bytes name, uint32_t *slot, qshm_err
 
 qshm_status queue_get(struct txn *txn, qshm_bytes name, uint32_t *slot, qshm_error *err)
 {
-    *slot = index_find(&txn->store->arenas[TAG_QUEUE], NULL, 0, name);
+    *slot = index_find(&txn->store->arenas[TAG_QUEUE], 0, name);
     if (!*slot) {
         TRY(record_make(txn, TAG_QUEUE, 0, name, slot, err));
         txn->store->duties[*slot] = (struct duty){0};

@@ -83,6 +83,8 @@ qshm_status script_prepare(qshm_store *store, const struct script *script, const
     request.source = script->common.source;
     request.now_ms = script->common.now_ms;
     request.flags |= script->common.flags;
+    key_prefetch(store, request.job ? request.job->key : NULL,
+                 request.trigger ? request.trigger->key : NULL);
     return change_prepare(store, &request, change, zone, err);
 }
 

@@ -18,8 +18,8 @@ const struct trigger *trigger_namesake(const qshm_store *store, const struct tri
 {
     char name[KEY_ROOM];
     qshm_bytes text = {name, name_of(store, &keyless->record, name)};
-    const struct trigger *found = trigger_at(
-        store, index_find(&store->arenas[TAG_TRIGGER], NULL, keyless->record.scope, text));
+    const struct trigger *found =
+        trigger_at(store, index_find(&store->arenas[TAG_TRIGGER], keyless->record.scope, text));
     bool is_manual = keyless->flags & TRIGGER_EXTRA && keyless->extra.ticket;
     return found->job == keyless->job && !is_manual ? found : NULL;
 }
@@ -61,8 +61,8 @@ qshm_status fail_followers(const struct key *leader, qshm_error *err)
                 KEY_ARGUMENTS(leader), QSHM_FOLLOWERS_MAX, FOLLOWER_PLACE_BYTES);
 }
 
-static qshm_status follow(struct txn *txn, struct trigger *trigger,
-                          const struct trigger_draft *draft, qshm_error *err)
+static OUT_OF_LINE qshm_status follow(struct txn *txn, struct trigger *trigger,
+                                      const struct trigger_draft *draft, qshm_error *err)
 {
     const struct job *leader;
     TRY(job_get(txn, &draft->leader, &leader, err));
@@ -166,7 +166,7 @@ static void retire(struct txn *txn, struct trigger *trigger)
 
 /* A key keeps its slot and its places in lists when it is replaced, so that a listing meets it
  * once. It is the old trigger that moves out, with its runs. */
-static qshm_status vacate(struct txn *txn, uint32_t slot, qshm_error *err)
+static OUT_OF_LINE qshm_status vacate(struct txn *txn, uint32_t slot, qshm_error *err)
 {
     const qshm_store *store = txn->store;
     const struct arena *triggers = &store->arenas[TAG_TRIGGER];
@@ -258,8 +258,8 @@ static enum search carry_on(const struct txn *txn, const struct trigger *old,
                          after_ms > before->previous_ms ? after_ms : before->previous_ms);
 }
 
-qshm_status trigger_put(struct txn *txn, const struct trigger_draft *draft,
-                        const struct trigger *replaced, qshm_error *err)
+IN_ONE_PIECE qshm_status trigger_put(struct txn *txn, const struct trigger_draft *draft,
+                                     const struct trigger *replaced, qshm_error *err)
 {
     const qshm_store *store = txn->store;
     const struct trigger *old = trigger_find(store, &draft->key);
@@ -317,7 +317,7 @@ static void record_as_cancelled(struct txn *txn, const struct trigger *retry)
                   &run, &retry->extra, QSHM_OUTCOME_CANCELLED);
 }
 
-void trigger_remove(struct txn *txn, const struct trigger *found)
+OUT_OF_LINE void trigger_remove(struct txn *txn, const struct trigger *found)
 {
     qshm_store *store = txn->store;
     const struct arena *triggers = &store->arenas[TAG_TRIGGER];

@@ -13,7 +13,7 @@ uint64_t zone_digest(const struct zone *rules)
 qshm_status zone_put(struct txn *txn, const char *name, const struct zone *rules, uint64_t digest,
                      uint16_t *slot, qshm_error *err)
 {
-    uint32_t found = index_find(&txn->store->arenas[TAG_ZONE], NULL, 0, bytes_of(name));
+    uint32_t found = index_find(&txn->store->arenas[TAG_ZONE], 0, bytes_of(name));
     if (!found)
         TRY(record_make(txn, TAG_ZONE, 0, bytes_of(name), &found, err));
     struct named_zone *zone = zone_edit(txn, zone_at(txn->store, found));

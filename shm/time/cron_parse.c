@@ -1,6 +1,7 @@
 /* cron_parse.c - reads Unix cron (five fields) and Quartz cron (six or seven).
  * Nothing is guessed: what the dialects read differently, or would silently drop, is refused. */
 #include "base/error.h"
+#include "base/inline.h"
 #include "time/civil.h"
 #include "time/cron.h"
 #include "time/scan.h"
@@ -359,7 +360,7 @@ qshm_status cron_parse(const char *text, struct cron *cron, int steps[CRON_FIELD
     return status;
 }
 
-qshm_status cron_compile(const char *text, struct cron *cron, qshm_error *err)
+OUT_OF_LINE qshm_status cron_compile(const char *text, struct cron *cron, qshm_error *err)
 {
     int steps[CRON_FIELDS];
     return cron_parse(text, cron, steps, err);
