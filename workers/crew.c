@@ -87,8 +87,6 @@ static void bury(pool_crew *crew, crew_seat *seat, int status, int64_t now_ms)
              WIFSIGNALED(status) ? "was killed by signal" : "exited with status",
              WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status), backoff);
     }
-    if (!expected && crew->loss_count < crew->plan.seats)
-        crew->losses[crew->loss_count++] = (crew_loss){seat->pid, wall_ms()};
     gauge->state = LOOP_STARTING;
     seat->pid = 0;
     crew->alive--;

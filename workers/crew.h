@@ -14,19 +14,11 @@ typedef struct {
     bool dismissed;
 } crew_seat;
 
-/* A worker that died unbidden, and so may have been in a run. */
-typedef struct {
-    pid_t pid;
-    int64_t died_ms; /* when that was noticed, on the wall clock */
-} crew_loss;
-
 typedef struct {
     pool_plan plan;
     qshm_store *store; /* the supervisor's; NULL while it is being replaced */
     crew_seat *seats;
     uint32_t alive;
-    crew_loss *losses; /* until the supervisor has looked into them; room for one for each seat */
-    uint32_t loss_count;
     uint32_t regulars; /* the first seats, which are always filled */
     int64_t shrink_ms;
     int64_t looked_ms; /* when `runs_seen` were taken; 0 unless all were busy then */

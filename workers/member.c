@@ -74,6 +74,8 @@ int member_main(const pool_plan *plan, uint32_t seat)
     gauge = &plan->board->seats[seat].gauge;
     handle_signals();
     notebook notes = {.log = plan->notes.log, .context = plan->notes.context};
+    if (plan->on_worker)
+        plan->on_worker(notes.context, true);
     while (!gauge->stop) {
         qshm_store *store;
         qshm_error err;
@@ -94,5 +96,7 @@ int member_main(const pool_plan *plan, uint32_t seat)
     }
     if (getppid() != plan->supervisor)
         note(&notes, "worker %d leaves, as its supervisor %d is gone", getpid(), plan->supervisor);
+    if (plan->on_worker)
+        plan->on_worker(notes.context, false);
     return EXIT_SUCCESS;
 }

@@ -21,6 +21,7 @@ typedef struct {
     qshm_options store_options;
     const qshm_handler *handlers;
     notebook notes;
+    void (*on_worker)(void *context, bool starting); /* gets the context of `notes` */
     pid_t supervisor;
     int bell; /* an eventfd that wakes the supervisor */
     uint32_t seats;

@@ -21,8 +21,7 @@
 #define STARTUP_POLL_MS 5
 #define STORE_PATIENCE_MS 100
 #define STOPPED_HOLDER_MS 1000
-#define LOSS_NOTICED_MS 5000 /* others may record a crash this long before we notice the death */
-#define ECHO_MS 50           /* `timeout` and the like signal both a process and its group */
+#define ECHO_MS 50 /* `timeout` and the like signal both a process and its group */
 
 typedef enum { STARTING, RUNNING, DRAINING, CANCELLING } pool_phase;
 
@@ -148,48 +147,6 @@ static void cancel_runs(const supervisor *pool)
     qshm_cursor_close(cursor);
 }
 
-static bool awaits_recovery(qshm_store *store, pid_t pid)
-{
-    qshm_cursor *cursor;
-    if (qshm_list(store, QSHM_WORKERS, NULL, &cursor, NULL) != QSHM_OK)
-        return true;
-    bool found = false;
-    for (qshm_item item; !found && qshm_cursor_next(cursor, &item, NULL) == QSHM_OK;)
-        found = item.worker->pid == pid && !item.worker->alive;
-    qshm_cursor_close(cursor);
-    return found;
-}
-
-/* A worker has one run at a time, so only its latest can have crashed. */
-static void report_loss(const supervisor *pool, const crew_loss *loss)
-{
-    qshm_filter recent = {.size = sizeof recent, .since_ms = loss->died_ms - LOSS_NOTICED_MS};
-    qshm_cursor *cursor;
-    if (qshm_list(pool->crew.store, QSHM_RUNS, &recent, &cursor, NULL) != QSHM_OK)
-        return;
-    for (qshm_item item; qshm_cursor_next(cursor, &item, NULL) == QSHM_OK;) {
-        if (item.run->pid != loss->pid || !item.run->run_id)
-            continue;
-        if (item.run->outcome == QSHM_OUTCOME_CRASHED)
-            pool->options.on_crash(pool->options.context, item.run);
-        break;
-    }
-    qshm_cursor_close(cursor);
-}
-
-static void report_losses(supervisor *pool)
-{
-    pool_crew *crew = &pool->crew;
-    uint32_t kept = 0;
-    for (uint32_t i = 0; pool->options.on_crash && i < crew->loss_count; i++) {
-        if (awaits_recovery(crew->store, crew->losses[i].pid))
-            crew->losses[kept++] = crew->losses[i];
-        else
-            report_loss(pool, &crew->losses[i]);
-    }
-    crew->loss_count = kept;
-}
-
 /* Whatever fails here is tried again in the next round. */
 static void do_round(supervisor *pool, int64_t now_ms)
 {
@@ -210,8 +167,6 @@ static void do_round(supervisor *pool, int64_t now_ms)
         note(&crew->plan.notes, "%s", err.message);
         qshm_close(crew->store);
         crew->store = NULL;
-    } else {
-        report_losses(pool);
     }
 }
 
@@ -378,16 +333,16 @@ qshm_status qshm_pool_run(const char *dir, const qshm_handler *handlers,
         .plan = {.dir = pool.dir,
                  .handlers = handlers,
                  .notes = {.log = pool.options.log, .context = pool.options.context},
+                 .on_worker = pool.options.on_worker,
                  .supervisor = getpid(),
                  .bell = bell,
                  .seats = seats,
                  .board = board},
         .seats = calloc(seats, sizeof(crew_seat)),
-        .losses = calloc(seats, sizeof(crew_loss)),
         .regulars = pool.options.workers,
         .shrink_ms = pool.options.shrink_ms,
     };
-    if (board == MAP_FAILED || bell < 0 || !pool.crew.seats || !pool.crew.losses) {
+    if (board == MAP_FAILED || bell < 0 || !pool.crew.seats) {
         status = refuse(err, QSHM_ESYSTEM, "", "could not set up a pool: %s", strerror(errno));
     } else {
         signal_state before;
@@ -399,7 +354,6 @@ qshm_status qshm_pool_run(const char *dir, const qshm_handler *handlers,
     }
     qshm_close(pool.crew.store);
     free(pool.crew.seats);
-    free(pool.crew.losses);
     if (bell >= 0)
         close(bell);
     if (board != MAP_FAILED)

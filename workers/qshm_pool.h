@@ -71,10 +71,11 @@ typedef struct qshm_pool_options {
     /* Called at the start, where an error ends the pool, on SIGHUP, and for a rebuilt segment. */
     qshm_status (*declare)(void *context, qshm_store *store, qshm_error *err);
     void (*on_event)(void *context, qshm_pool_event event);
-    qshm_note_fn *log; /* the only callback that workers call too (a line on standard error) */
+    qshm_note_fn *log; /* workers call this too (a line on standard error) */
     void *context;
-    /* Hears of each run that a worker of this pool left crashed, once that is on record. */
-    void (*on_crash)(void *context, const qshm_event *run);
+    /* Called in each worker: when it is starting, before it opens the store, and when it leaves in
+     * good order, with all its runs on record. */
+    void (*on_worker)(void *context, bool starting);
 } qshm_pool_options;
 
 /* Opens the store in `dir` (NULL: the default), forks workers that run `handlers`, and replaces

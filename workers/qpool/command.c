@@ -88,13 +88,13 @@ static void execute(const qshm_run *run, int64_t grace_ms, run_output *output)
         task.plan.directory = directory_of(job, &who);
         put_environment(&who, run, task.plan.directory);
         task.plan.mark = tree_new_mark();
-        if (!roster_enter(&label, task.plan.mark))
+        if (!roster_note_command(&label, task.plan.mark))
             log_note(&label, "could not note it in logs/running: %s", strerror(errno));
         process_run(&task, &ending);
         /* The guard is a file lock. Should we die before the run is on record, children that were
          * left on purpose must not hold the job back with it. */
         fcntl(task.plan.guard, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
-        roster_leave();
+        roster_note_command_ended();
     }
     if (task.plan.input >= 0)
         close(task.plan.input);
@@ -104,8 +104,10 @@ static void execute(const qshm_run *run, int64_t grace_ms, run_output *output)
 static void send_reports(void *context)
 {
     (void)context;
-    if (report_is_due_to_hook(ending.outcome))
-        report_to_hook(&label, &ending);
+    if (report_is_due_to_hook(ending.outcome)) {
+        report_to_hook(&label, &ending, HOOK_AWAITED);
+        roster_note_owed(0);
+    }
     if (mail_to)
         report_by_mail(&label, &ending, mail_user, mail_to);
     free(mail_to);
@@ -137,6 +139,8 @@ void command_handle(qshm_call *call)
         mail_to = cli_must(strdup(job->mail_to));
         mail_user = job->user ? cli_must(strdup(job->user)) : NULL;
     }
+    if (report_is_due_to_hook(ending.outcome))
+        roster_note_owed(run->id);
     if (mail_to || report_is_due_to_hook(ending.outcome))
         call->afterwards = send_reports;
 }

@@ -3,6 +3,7 @@
 #include "cli/import.h"
 #include "cli/text.h"
 #include "command.h"
+#include "inquest.h"
 #include "launch.h"
 #include "output.h"
 #include "report.h"
@@ -73,6 +74,7 @@ static void on_event(void *context, qshm_pool_event event)
                  chosen.store);
     } else if (event == QSHM_POOL_RECOVERING) {
         roster_sweep(NULL, report_crash);
+        inquest_hold(chosen.store);
         output_expire();
     } else if (event == QSHM_POOL_RELOADING && chosen.crontab && read_crontab(&err) != QSHM_OK) {
         log_note(NULL, "keeping the old schedule: %s%s%s", err.message, *err.hint ? ". " : "",
@@ -80,16 +82,10 @@ static void on_event(void *context, qshm_pool_event event)
     }
 }
 
-/* The roster misses a worker that died just before its command started, or just after it ended. */
-static void on_crash(void *context, const qshm_event *run)
+static void on_worker(void *context, bool starting)
 {
     (void)context;
-    run_label label = {.attempt = run->attempt,
-                       .id = run->run_id,
-                       .scheduled_ms = run->scheduled_ms,
-                       .started_ms = run->started_ms};
-    snprintf(label.job, sizeof label.job, "%s", run->job);
-    report_crash(&label);
+    (starting ? roster_join : roster_leave)();
 }
 
 static void on_note(void *context, const char *text)
@@ -148,7 +144,7 @@ int main(int argc, char **argv)
                                  .declare = chosen.crontab ? declare_crontab : NULL,
                                  .on_event = on_event,
                                  .log = on_note,
-                                 .on_crash = on_crash};
+                                 .on_worker = on_worker};
     cli_check(qshm_pool_run(chosen.store, handlers, &options, &err), &err);
     log_note(NULL, "stopped");
     return EXIT_SUCCESS;

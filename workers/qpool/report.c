@@ -4,7 +4,6 @@
 
 #include "cli/text.h"
 #include "process.h"
-#include "roster.h"
 #include "tree.h"
 
 #include <inttypes.h>
@@ -58,7 +57,7 @@ bool report_is_due_to_hook(qshm_outcome outcome)
     return hook_argv[2] && outcome != QSHM_OUTCOME_OK && outcome != QSHM_OUTCOME_CANCELLED;
 }
 
-void report_to_hook(const run_label *run, const run_ending *ending)
+void report_to_hook(const run_label *run, const run_ending *ending, hook_manner manner)
 {
     identity who;
     qshm_error err;
@@ -69,8 +68,8 @@ void report_to_hook(const run_label *run, const run_ending *ending)
     identity_putf(&who, "QSHM_MESSAGE=%s", ending->message);
     int input = with_output(memfd_create("output", MFD_CLOEXEC), run);
     launch_plan plan = {.argv = hook_argv, .who = &who, .input = input, .output = -1};
-    if (ending->outcome == QSHM_OUTCOME_CRASHED)
-        launch_detached(&plan); /* recovery is waiting for our caller */
+    if (manner == HOOK_DETACHED)
+        launch_detached(&plan);
     else
         run_helper("hook", &plan, run);
     close(input);
@@ -79,12 +78,10 @@ void report_to_hook(const run_label *run, const run_ending *ending)
 
 void report_crash(const run_label *run)
 {
-    if (!roster_is_first_to_tell(run))
-        return;
     run_ending ending = {.outcome = QSHM_OUTCOME_CRASHED, .message = "its worker died"};
     log_end(run, &ending, -1);
     if (report_is_due_to_hook(ending.outcome))
-        report_to_hook(run, &ending);
+        report_to_hook(run, &ending, HOOK_DETACHED);
 }
 
 static int compose_mail(const run_label *run, const run_ending *ending, const char *addresses)

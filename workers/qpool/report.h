@@ -11,11 +11,13 @@ void report_configure(const char *hook);
 void report_name_run(identity *who, const run_label *run);
 
 bool report_is_due_to_hook(qshm_outcome outcome);
-/* These two wait for their program, for a minute at most. */
-void report_to_hook(const run_label *run, const run_ending *ending);
+/* A hook that is awaited gets a minute at most, and so does sendmail. A dead worker's hook is
+ * detached, because recovery waits for the process that starts it. */
+typedef enum { HOOK_AWAITED, HOOK_DETACHED } hook_manner;
+void report_to_hook(const run_label *run, const run_ending *ending, hook_manner manner);
 void report_by_mail(const run_label *run, const run_ending *ending, const char *user,
                     const char *addresses);
-/* Logs the crash and starts the hook, without waiting, unless that has been done. */
+/* Logs the crash and starts the hook, without waiting. */
 void report_crash(const run_label *run);
 
 #endif

@@ -1,10 +1,12 @@
 /* roster.c - a file with one entry for each worker, which holds a POSIX lock on it for life.
  *
- * Invariant: an entry has a mark from before its command starts until that has ended.
+ * Invariant: an entry has its worker's pid from before any run is claimed, and a mark from before a
+ * command starts until that has ended.
  * After a crash: an entry with a mark and no lock names processes that must die. The kernel drops a
  * dead worker's POSIX locks before its guard, so whoever gets the job next sees the entry so. */
 #include "roster.h"
 
+#include "clocks.h"
 #include "tree.h"
 
 #include <errno.h>
@@ -16,18 +18,19 @@
 
 #define KILL_PATIENCE_MS 250
 #define NO_PLACE ((off_t)-1)
-#define TOLD_SLOTS 512 /* the file begins with the crashes that were reported, by run id */
-#define FIRST_PLACE ((off_t)(TOLD_SLOTS * sizeof(uint64_t)))
 
 typedef struct {
     uint64_t mark;
+    uint64_t owed_run;
     uint64_t file; /* in a copy of the store, the entries are another file's, and so vacant */
-    run_label run;
+    int64_t pid;
+    run_label run; /* the latest with a command; before that, it starts when the worker did */
 } entry;
 
 static int roster = -1;
 static uint64_t this_file;
 static off_t own_place = NO_PLACE;
+static entry own;
 
 bool roster_open(const char *store_dir)
 {
@@ -55,78 +58,123 @@ static bool is_locked(off_t place)
     return fcntl(roster, F_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
-static uint64_t mark_of(const entry *found)
+static bool is_taken(const entry *found)
 {
-    return found->file == this_file ? found->mark : 0;
+    return found->file == this_file && found->pid;
 }
 
-static uint64_t mark_at(off_t place)
+/* Returns whether the entry is taken. */
+static bool read_entry(off_t place, entry *found)
 {
-    entry found;
-    return pread(roster, &found, sizeof found, place) == sizeof found ? mark_of(&found) : 0;
+    return pread(roster, found, sizeof *found, place) == sizeof *found && is_taken(found);
 }
 
-static bool clear(off_t place)
+static bool write_entry(off_t place, const entry *content)
 {
-    return pwrite(roster, &(uint64_t){0}, sizeof(uint64_t), place) > 0;
+    return place != NO_PLACE && pwrite(roster, content, sizeof *content, place) == sizeof *content;
 }
 
-/* Locks an entry, provided that its mark is `mark`. */
-static bool seize(off_t place, uint64_t mark)
+static bool vacate(off_t place)
 {
-    if (mark_at(place) != mark || !set_lock(place, F_WRLCK))
+    return write_entry(place, &(entry){0});
+}
+
+/* Locks the entry of a dead worker and reads it, provided that its mark is `mark`. */
+static bool seize(off_t place, uint64_t mark, entry *dead)
+{
+    if (!set_lock(place, F_WRLCK))
         return false;
-    if (mark_at(place) == mark)
+    if (read_entry(place, dead) && dead->mark == mark)
         return true;
     set_lock(place, F_UNLCK);
     return false;
 }
 
-bool roster_enter(const run_label *run, uint64_t mark)
+static bool write_own_entry(void)
 {
-    for (off_t i = 0; own_place == NO_PLACE && i <= UINT16_MAX; i++) {
-        off_t place = FIRST_PLACE + i * (off_t)sizeof(entry);
-        if (seize(place, 0))
+    entry other;
+    for (off_t i = 0; own_place == NO_PLACE && roster >= 0 && i <= UINT16_MAX; i++) {
+        off_t place = i * (off_t)sizeof(entry);
+        if (read_entry(place, &other) || !set_lock(place, F_WRLCK))
+            continue;
+        if (read_entry(place, &other))
+            set_lock(place, F_UNLCK);
+        else
             own_place = place;
     }
-    entry own = {.mark = mark, .file = this_file, .run = *run};
-    return own_place != NO_PLACE && pwrite(roster, &own, sizeof own, own_place) == sizeof own;
+    return write_entry(own_place, &own);
+}
+
+void roster_join(void)
+{
+    own = (entry){.file = this_file, .pid = getpid(), .run.started_ms = wall_ms()};
+    write_own_entry();
 }
 
 void roster_leave(void)
 {
-    if (own_place != NO_PLACE)
-        clear(own_place);
+    vacate(own_place);
 }
 
-bool roster_is_first_to_tell(const run_label *run)
+bool roster_note_command(const run_label *run, uint64_t mark)
 {
-    off_t place = (off_t)(run->id % TOLD_SLOTS * sizeof(uint64_t));
-    uint64_t told = 0, stamp = (uint64_t)run->started_ms << 20 ^ run->id; /* ids may start anew */
-    if (!set_lock(place, F_WRLCK))
-        return roster < 0; /* or else another is telling of it now */
-    bool is_first = pread(roster, &told, sizeof told, place) != sizeof told || told != stamp;
-    if (is_first && pwrite(roster, &stamp, sizeof stamp, place) != sizeof stamp)
-        log_note(run, "could not note its crash in logs/running: %s", strerror(errno));
-    set_lock(place, F_UNLCK);
-    return is_first;
+    own.mark = mark;
+    own.run = *run;
+    return write_own_entry();
+}
+
+void roster_note_command_ended(void)
+{
+    own.mark = 0;
+    write_entry(own_place, &own);
+}
+
+void roster_note_owed(uint64_t run_id)
+{
+    own.owed_run = run_id;
+    write_entry(own_place, &own);
+}
+
+/* Goes through the entries of other workers. It starts zeroed. */
+typedef struct {
+    entry batch[64];
+    size_t count, used; /* of the batch */
+    off_t passed;       /* entries */
+    off_t place;        /* of the one last returned */
+} walk;
+
+static const entry *walk_on(walk *at)
+{
+    for (;;) {
+        at->place = at->passed++ * (off_t)sizeof(entry);
+        if (at->used == at->count) {
+            bool is_over = at->count && at->count < sizeof at->batch / sizeof(entry);
+            ssize_t got = is_over ? 0 : pread(roster, at->batch, sizeof at->batch, at->place);
+            if (got < (ssize_t)sizeof(entry))
+                return NULL;
+            at->count = (size_t)got / sizeof(entry);
+            at->used = 0;
+        }
+        const entry *found = &at->batch[at->used++];
+        if (is_taken(found) && at->place != own_place)
+            return found;
+    }
 }
 
 static bool sweep_entry(off_t place, uint64_t mark, void (*report)(const run_label *run))
 {
     /* Read it again: its worker may have finished the run, and left in good order. */
     entry dead;
-    if (is_locked(place) || pread(roster, &dead, sizeof dead, place) != sizeof dead ||
-        mark_of(&dead) != mark)
+    if (is_locked(place) || !read_entry(place, &dead) || dead.mark != mark)
         return true;
     process_tree tree = {.mark = mark};
     bool gone = tree_kill(&tree, KILL_PATIENCE_MS);
     tree_forget(&tree);
-    if (gone && seize(place, mark)) {
-        bool cleared = clear(place);
+    if (gone && seize(place, mark, &dead)) {
+        bool vacated = vacate(place);
         set_lock(place, F_UNLCK);
         dead.run.job[QSHM_KEY_MAX] = '\0';
-        if (cleared)
+        if (vacated)
             report(&dead.run);
     }
     return gone;
@@ -135,14 +183,37 @@ static bool sweep_entry(off_t place, uint64_t mark, void (*report)(const run_lab
 bool roster_sweep(const char *job, void (*report)(const run_label *run))
 {
     bool gone = true;
-    entry batch[64];
-    ssize_t got = sizeof batch;
-    for (off_t place = FIRST_PLACE; got == sizeof batch;) {
-        got = pread(roster, batch, sizeof batch, place);
-        for (ssize_t i = 0; i < got / (ssize_t)sizeof(entry); i++, place += (off_t)sizeof(entry))
-            if (mark_of(&batch[i]) && place != own_place &&
-                (!job || !strncmp(job, batch[i].run.job, sizeof batch[i].run.job)))
-                gone &= sweep_entry(place, batch[i].mark, report);
-    }
+    walk at = {0};
+    for (const entry *found; (found = walk_on(&at));)
+        if (found->mark && (!job || !strncmp(job, found->run.job, sizeof found->run.job)))
+            gone &= sweep_entry(at.place, found->mark, report);
     return gone;
+}
+
+size_t roster_seize_dead(dead_worker **found)
+{
+    size_t count = 0;
+    walk at = {0};
+    entry dead;
+    *found = NULL;
+    for (const entry *seen; (seen = walk_on(&at));) {
+        if (seen->mark || !seize(at.place, 0, &dead))
+            continue;
+        /* One that cannot be struck off would be told of again in every round. */
+        if (!write_entry(at.place, &dead)) {
+            set_lock(at.place, F_UNLCK);
+            continue;
+        }
+        *found = cli_must(reallocarray(*found, count + 1, sizeof **found));
+        (*found)[count++] =
+            (dead_worker){at.place, (pid_t)dead.pid, dead.run.started_ms, dead.owed_run};
+    }
+    return count;
+}
+
+void roster_release(const dead_worker *worker, bool settled)
+{
+    if (settled)
+        vacate(worker->place);
+    set_lock(worker->place, F_UNLCK);
 }
