@@ -107,6 +107,16 @@ TEST(a_flood_loses_its_own_oldest_output_first)
         ck_assert_int_eq(is_kept("g/flood", (uint64_t)id, 999), id > 91);
 }
 
+TEST(a_buffer_too_small_for_the_note_of_a_cut_is_refused)
+{
+    runlog log = given_output("g/job", 1, 1000);
+    char bytes[RUNLOG_READ_MIN];
+    runlog_init(&log, test_dir(), "g/job", 1, 1000);
+    ck_assert_int_eq(runlog_read(&log, bytes, sizeof bytes - 1), -1);
+    ck_assert_int_eq(runlog_read(&log, bytes, sizeof bytes), 10);
+    runlog_close(&log);
+}
+
 TEST(old_output_expires_and_other_files_stay)
 {
     runlog other = given_output("g/job", 1, 1000);

@@ -62,6 +62,10 @@ static uint64_t output_length(const runlog *log)
 
 ssize_t runlog_read(runlog *log, char *buffer, size_t size)
 {
+    if (size < RUNLOG_READ_MIN) {
+        errno = EINVAL;
+        return -1;
+    }
     if (log->fd < 0 && (log->fd = open(log->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW)) < 0)
         return errno == ENOENT ? 0 : -1;
     bool in_ring = log->offset >= RUNLOG_HEAD_BYTES;

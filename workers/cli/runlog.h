@@ -14,7 +14,7 @@
 
 #define RUNLOG_HEAD_BYTES (512 * 1024L)
 #define RUNLOG_TAIL_BYTES (512 * 1024L)
-#define RUNLOG_READ_MIN 128 /* the smallest buffer for runlog_read */
+#define RUNLOG_READ_MIN 128 /* the smallest buffer for runlog_read: a note of a cut must fit */
 
 /* Either a reader or a writer. */
 typedef struct {
