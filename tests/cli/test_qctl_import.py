@@ -1,6 +1,7 @@
 """qctl import reads crontabs as cron does."""
 import os
 import pwd
+import re
 
 import pytest
 from qctl_support import has, listing, refusal, states
@@ -109,6 +110,10 @@ def test_whose_crontab_it_is(qctl, jobs):
     ("0 1 * * * /bin/true x", ["--system"], ["/bin/true", "--user"]),
     ("0 24 * * * true", [], ["24"]),
     ("0 1 * *", [], ["too few"]),
+    ("30~10 * * * * true", [], ["30~10", "lower"]),
+    ("0~60 * * * * true", [], ["0~60", "0 to 59"]),
+    ("0~59/10 * * * * true", [], ["0~59/10"]),
+    ("*/0 * * * * true", [], ["step of 0"]),
     ("0 0 12 * * ? true", [], ["sixth"]),
     ("0\u00a01 * * * true", [], ["no-break"]),
     ("@dayly true", [], ["@dayly"]),
@@ -120,6 +125,44 @@ def test_whose_crontab_it_is(qctl, jobs):
 def test_a_bad_line_is_named_and_nothing_is_imported(load, store, line, options, words):
     refusal(load(f"@daily root true\n\n{line}\n", *options, status=1), "line 3", *words)
     assert not store.exists()
+
+
+@pytest.mark.parametrize("written, minutes", [
+    ("*/90 * * * *", {0}), ("5-50/1440,7 * * * *", {5, 7}), ("*/120 */48 */40 */13 */9", {0})])
+def test_a_step_past_its_field_leaves_the_first_value(load, jobs, qctl, written, minutes):
+    warnings = load(f'MAILTO=""\n{written} true\n').stderr
+    assert warnings.count("line 2") == 1 and written in warnings and "interval" in warnings
+    job = jobs()["true"]
+    fires = re.findall(r"\d{4}-(\d\d-\d\d)[ T](\d\d):(\d\d)", qctl("next", job["cron"]).stdout)
+    assert {int(minute) for _, _, minute in fires} == minutes
+    if "*/48" in written:
+        assert {fire[:2] for fire in fires} == {("01-01", "00")}
+
+
+def test_a_line_that_can_never_fire_is_as_if_commented_out(load, jobs):
+    load("0 1 * * * shared\n0 2 * * * off\n")
+    key = jobs()["shared"]["key"]
+    text = "0 0 31 2 * shared\n0 0 30 2 * shared\n0 3 * * * shared\n0 0 31 4 * off\n"
+    assert "line 4: \"0 0 31 4 *\" can never fire" in load(text).stderr
+    assert [(job["key"], job["cron"]) for job in jobs().values()] == [(key, "0 3 * * *")]
+    assert load(text).stdout == "jobs: 1 unchanged; triggers: 1 unchanged\n"
+
+
+def test_a_tilde_picks_a_value_in_its_range_and_keeps_it(load, jobs):
+    lines = [f"~ 6~8,20 ~2 Nov~ mon~TUE true {i}\n" for i in range(200)]
+    load("".join(lines))
+    picks = [set(field) for field in zip(*(job["cron"].split() for job in jobs().values()))]
+    assert len(picks[0]) > 40 and picks[0] <= set(map(str, range(60)))
+    assert picks[1:] == [{"6,20", "7,20", "8,20"}, {"1", "2"}, {"11", "12"}, {"1", "2"}]
+    assert load("".join(reversed(lines))).stdout == "jobs: 200 unchanged; triggers: 200 unchanged\n"
+
+
+def test_what_else_cronie_reads(load, jobs):
+    done = load("-*/15 * * * * root quiet\nRANDOM_DELAY=45\nMAILTO=$USER@x,${NONE}$,${USER\n"
+                "@daily root late\n", "--system")
+    has(jobs()["quiet"], cron="*/15 * * * *")
+    has(jobs()["late"], mail_to="root@x,${NONE}$,${USER")
+    assert "line 4: RANDOM_DELAY" in done.stderr
 
 
 def test_a_file_too_large_for_a_new_store_points_to_init(load, store):

@@ -155,6 +155,67 @@ def test_the_hook_hears_once_of_a_crash_at_any_moment(site):
     assert pool.output().count(": crashed") == len(crashed())
 
 
+HOOK = ("--on-failure", "echo $QSHM_JOB $QSHM_OUTCOME $QSHM_EXIT_CODE >>heard")
+
+
+def kill_whole(pool):
+    os.killpg(pool.pid, signal.SIGKILL)
+    pool.wait()
+
+
+def heard_by_next_pools(site):
+    """The second must not hear of anything again."""
+    for name in ("first", "second"):
+        pool = site.pool(*HOOK, cwd=site.dir)
+        site.lines("heard")
+        site.add(name, "false")
+        site.wait(lambda: f"DEFAULT/{name} failed 1" in site.lines("heard"))
+        pool.terminate()
+        assert pool.wait() == 0
+    return [line for line in site.lines("heard") if line.startswith("DEFAULT/job ")]
+
+
+@pytest.mark.parametrize("script, options", [("sleep 600", []), ("echo >ran; exit 3", ["--quiet"])],
+                         ids=["before", "after"])
+def test_the_next_pool_tells_of_a_crash_just_outside_the_command(site, script, options):
+    """A full log holds the worker for a second at its first line: that the run starts, or ends."""
+    reader, writer = os.pipe()
+    with open(reader, "rb") as log, open(writer, "wb", buffering=0) as filler:
+        pool = site.spawn("qpool", "-w1", *options, *HOOK, cwd=site.dir, stderr=writer)
+        assert any(b"ready: " in line for line in log)
+        os.set_blocking(writer, False)
+        while filler.write(bytes(4096)):
+            pass
+        site.add("job", script)
+        site.wait(lambda: (site.dir / "ran").exists() if options else site.runs("job"))
+        site.runs("job")
+        kill_whole(pool)
+    heard, run = heard_by_next_pools(site), site.runs("job")[0]
+    if run["outcome"] == "crashed":  # as it is, unless this test stalled for that second
+        assert heard == ["DEFAULT/job crashed 0"]
+    else:
+        assert "DEFAULT/job failed 3" in heard
+
+
+def test_the_next_pool_repeats_a_hook_that_died_with_its_worker(site):
+    site.add("job", "exit 3")
+    pool = site.pool("--on-failure", "echo $$ >pid; exec sleep 600", cwd=site.dir)
+    site.pids("pid")
+    kill_whole(pool)
+    assert heard_by_next_pools(site) == ["DEFAULT/job failed 3"]
+
+
+def test_mailfrom_is_the_sender(site, env):
+    sendmail = site.dir / "sendmail"
+    sendmail.write_text(f'#!/bin/sh\n{{ printf "<%s>" "$@"; echo; cat; }} >>{site.dir}/mail\n')
+    sendmail.chmod(0o755)
+    (site.dir / "crontab").write_text(
+        "SITE=example.com\nMAILFROM=a;b@${SITE}\nMAILTO=ann@$SITE\n@reboot echo hello\n")
+    site.pool("--crontab", site.dir / "crontab", env={"PATH": f"{site.dir}:{env['PATH']}"})
+    assert site.lines("mail", 3)[:3] == ["<-i><-f><a;b@example.com><--><ann@example.com>",
+                                         "From: a;b@example.com", "To: ann@example.com"]
+
+
 def test_output_is_mailed_and_a_failing_sendmail_is_logged(site, env):
     sendmail = site.dir / "sendmail"
     sendmail.write_text(f'#!/bin/sh\n{{ echo "$@"; cat; }} >>{site.dir}/mail; echo busy; exit 75\n')

@@ -1,6 +1,6 @@
 /* crontab_fuzz.c - any bytes give an error that names a line, or entries with no stray line ends.
  */
-#include "cli/crontab.h"
+#include "cli/dialect.h"
 #include "cli/shellwords.h"
 
 #include <stdlib.h>
@@ -29,6 +29,12 @@ static qshm_status check_entry(void *context, const crontab_entry *entry, qshm_e
     expect(!entry->cron || spaces == (*entry->cron == '@' ? 0 : 4));
     for (const char *const *variable = entry->variables; *variable; variable++)
         expect(strchr(*variable, '=') && !strpbrk(*variable, "\r\n"));
+    translation plain;
+    qshm_error err;
+    if (dialect_translate(entry, &plain, &err) == QSHM_OK)
+        expect(!plain.cron || !strchr(plain.cron, '~'));
+    free(plain.cron);
+    free(crontab_expand(entry->command, entry->variables));
     char title[40], program[64];
     shell_title(entry->command, title, sizeof title);
     expect(*title && !strpbrk(title, "/ *"));

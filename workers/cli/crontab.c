@@ -4,10 +4,12 @@
 #include "cli/message.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define BLANKS " \t"
+#define EXPANSION_MAX 256 /* no address is longer */
 
 typedef struct parser {
     bool user_column;
@@ -16,6 +18,28 @@ typedef struct parser {
     char *name; /* waits for the next command */
     char *variables[CRONTAB_VARIABLES_MAX + 1];
 } parser;
+
+char *crontab_expand(const char *text, const char *const *variables)
+{
+    char *result;
+    size_t size;
+    FILE *out = cli_must(open_memstream(&result, &size));
+    for (const char *sign; (sign = strchr(text, '$'));) {
+        bool braced = sign[1] == '{';
+        const char *start = sign + 1 + braced, *end = start;
+        while (isalnum((unsigned char)*end) || *end == '_')
+            end++;
+        char *name = cli_must(strndup(start, (size_t)(end - start)));
+        const char *value = braced && *end != '}' ? NULL : crontab_variable(variables, name);
+        fprintf(out, "%.*s%.*s", (int)((value ? sign : end) - text), text, EXPANSION_MAX,
+                value ? value : "");
+        text = end + (value && braced);
+        free(name);
+    }
+    fputs(text, out);
+    fclose(out);
+    return result;
+}
 
 const char *crontab_variable(const char *const *variables, const char *name)
 {
@@ -191,7 +215,7 @@ static qshm_status read_entry(parser *state, char *rest, unsigned number, qshm_e
 
 static bool starts_schedule(const char *text)
 {
-    return isdigit((unsigned char)*text) || *text == '*' || *text == '@';
+    return isdigit((unsigned char)*text) || *text == '*' || *text == '@' || *text == '~';
 }
 
 static qshm_status read_line(void *context, char *line, unsigned number, qshm_error *err)
@@ -211,6 +235,8 @@ static qshm_status read_line(void *context, char *line, unsigned number, qshm_er
     }
     if (!*line)
         return QSHM_OK;
+    if (*line == '-' && starts_schedule(line + 1)) /* asks cronie to keep it out of syslog */
+        line++;
     if (starts_schedule(line))
         return read_entry(state, line, number, err);
     char *value = after(line + strcspn(line, "=" BLANKS), "=");

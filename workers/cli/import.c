@@ -3,6 +3,7 @@
 
 #include "cli/crontab.h"
 #include "cli/declare.h"
+#include "cli/dialect.h"
 #include "cli/jobnames.h"
 
 #include <limits.h>
@@ -18,14 +19,16 @@
 struct crontab {
     textfile file;
     crontab_options options;
-    json_t *schedules; /* those that are checked */
+    json_t *zones; /* those that are checked */
+    json_t *never; /* the schedules that can never fire */
 };
 
 typedef struct importer {
     const crontab *table;
     declaration set;
     jobnames *names;
-    json_t *homes; /* by user */
+    json_t *homes;          /* by user */
+    crontab_entry_fn *step; /* what the present pass over the file does with a line */
 } importer;
 
 static const char *user_of(const crontab *table, const crontab_entry *entry)
@@ -52,30 +55,48 @@ static qshm_trigger trigger_of(const crontab_entry *entry)
     return trigger;
 }
 
-static qshm_status check_entry(void *context, const crontab_entry *entry, qshm_error *err)
+static qshm_status try_schedule(const char *cron, const char *zone, qshm_error *err)
 {
-    crontab *table = context;
-    qshm_trigger trigger = trigger_of(entry);
-    if (!trigger.cron)
-        return QSHM_OK;
-    char *schedule = cli_format("%s\n%s", trigger.cron, trigger.zone ? trigger.zone : "");
-    bool checked = json_object_get(table->schedules, schedule);
-    if (!checked)
-        json_object_set_new_nocheck(table->schedules, schedule, json_null());
-    free(schedule);
-    if (checked)
-        return QSHM_OK;
-    trigger.start_ms = time(NULL) * 1000;
+    qshm_trigger trigger = {
+        .size = sizeof trigger, .cron = cron, .zone = zone, .start_ms = time(NULL) * 1000};
     int64_t first;
     size_t count;
     return qshm_preview(&trigger, NULL, &first, 1, &count, err);
+}
+
+/* The zone is checked by itself, since each use of one reads its file. */
+static qshm_status check_zone(crontab *table, const char *zone, qshm_error *err)
+{
+    if (json_object_get(table->zones, zone ? zone : ""))
+        return QSHM_OK;
+    json_object_set_new_nocheck(table->zones, zone ? zone : "", json_null());
+    return try_schedule("@hourly", zone, err);
+}
+
+static qshm_status check_entry(void *context, const crontab_entry *entry, qshm_error *err)
+{
+    crontab *table = context;
+    if (!entry->cron)
+        return QSHM_OK;
+    translation plain;
+    qshm_status status = dialect_translate(entry, &plain, err);
+    const char *cron = plain.cron ? plain.cron : entry->cron;
+    if (status == QSHM_OK)
+        status = try_schedule(cron, "UTC", err);
+    if (status == QSHM_ENEVER) {
+        json_object_set_new_nocheck(table->never, cron, json_null());
+        status = QSHM_OK;
+    }
+    free(plain.cron);
+    return status == QSHM_OK ? check_zone(table, setting(entry, "CRON_TZ"), err) : status;
 }
 
 qshm_status import_read(const char *file, const crontab_options *options, crontab **table,
                         qshm_error *err)
 {
     crontab *read = cli_must(malloc(sizeof *read));
-    *read = (crontab){.options = *options, .schedules = cli_must(json_object())};
+    *read = (crontab){
+        .options = *options, .zones = cli_must(json_object()), .never = cli_must(json_object())};
     qshm_status status = textfile_read(file, CRONTAB_BYTES_MAX, &read->file, err);
     if (status == QSHM_OK)
         status = crontab_parse(&read->file, options->system, check_entry, read, err);
@@ -90,7 +111,8 @@ void crontab_free(crontab *table)
     if (!table)
         return;
     textfile_free(&table->file);
-    json_decref(table->schedules);
+    json_decref(table->zones);
+    json_decref(table->never);
     free(table);
 }
 
@@ -149,11 +171,26 @@ static void advise_on_entry(importer *state, const crontab_entry *entry)
                    "TZ=%s is only passed to the command; the schedule is in %s\nTo schedule in "
                    "that zone, add CRON_TZ=%s.",
                    zone, state->set.zone, zone);
+    if (setting(entry, "RANDOM_DELAY") && advice_is_new(so_far, "RANDOM_DELAY", ""))
+        advice_add(so_far, "RANDOM_DELAY delays nothing here\nFor a random minute, write ~ as the "
+                           "first field.");
     for (const char *const *variable = entry->variables; *variable; variable++)
         if (strncmp(*variable, "PATH=", 5) == 0 && strchr(*variable, '$') &&
             advice_is_new(so_far, "PATH", *variable))
             advice_add(so_far, "as in cron, the $ in %.200s is not expanded\nWrite it out in full.",
                        *variable);
+}
+
+/* As in cronie, an address may name the line's variables, and its user. The caller frees it. */
+static char *expand_address(const char *address, const char *const *env, const char *user)
+{
+    if (!address || !strchr(address, '$'))
+        return NULL;
+    char *own = user ? cli_format("USER=%s", user) : NULL, *half = crontab_expand(address, env);
+    char *whole = crontab_expand(half, (const char *[]){own, NULL});
+    free(half);
+    free(own);
+    return whole;
 }
 
 static qshm_status declare_command(importer *state, const crontab_entry *entry, const char *key,
@@ -162,16 +199,23 @@ static qshm_status declare_command(importer *state, const crontab_entry *entry, 
     const char *user = user_of(state->table, entry), *shell = setting(entry, "SHELL");
     const char *mail_to = crontab_variable(entry->variables, "MAILTO");
     const char *home = setting(entry, "HOME");
-    const char *env[CRONTAB_VARIABLES_MAX + 3], **end = env;
-    for (const char *const *variable = entry->variables; *variable; variable++)
+    const char *env[CRONTAB_VARIABLES_MAX + 3], **end = env, **sender = NULL;
+    for (const char *const *variable = entry->variables; *variable; variable++) {
+        if (strncmp(*variable, "MAILFROM=", 9) == 0)
+            sender = end;
         if (strncmp(*variable, "LOGNAME=", 8) != 0) /* cron lets no crontab change it */
             *end++ = *variable;
+    }
     if (!crontab_variable(entry->variables, "SHELL"))
         *end++ = "SHELL=/bin/sh";
     char logname[LOGIN_NAME_MAX + 8];
     if (user && snprintf(logname, sizeof logname, "LOGNAME=%s", user) > 0)
         *end++ = logname;
     *end = NULL;
+    char *to = expand_address(mail_to, env, user);
+    char *from = expand_address(sender ? *sender : NULL, env, user);
+    if (from)
+        *sender = from;
     qshm_job job = {
         .size = sizeof job,
         .key = key,
@@ -183,15 +227,19 @@ static qshm_status declare_command(importer *state, const crontab_entry *entry, 
         .path = user ? CRON_PATH : NULL,
         .user = user,
         .input = entry->input && *entry->input ? entry->input : NULL,
-        .mail_to = mail_to ? setting(entry, "MAILTO") : user,
+        .mail_to = to        ? to
+                   : mail_to ? setting(entry, "MAILTO")
+                             : user,
     };
-    return declare_job(&state->set, &job, err);
+    qshm_status status = declare_job(&state->set, &job, err);
+    free(to);
+    free(from);
+    return status;
 }
 
 static qshm_status declare_entry(void *context, const crontab_entry *entry, qshm_error *err)
 {
     importer *state = context;
-    state->set.advice.line = entry->line;
     qshm_status status = entry->name ? check_name_is_free(state, entry->name, err) : QSHM_OK;
     qshm_trigger trigger = trigger_of(entry);
     trigger.key = trigger.job = entry->name ? entry->name : jobnames_next(state->names, entry);
@@ -199,6 +247,54 @@ static qshm_status declare_entry(void *context, const crontab_entry *entry, qshm
     if (status == QSHM_OK)
         status = declare_command(state, entry, trigger.key, err);
     return status == QSHM_OK ? declare_trigger(&state->set, &trigger, err) : status;
+}
+
+static qshm_status name_entry(void *context, const crontab_entry *entry, qshm_error *err)
+{
+    (void)err;
+    const importer *state = context;
+    if (!entry->name)
+        jobnames_add(state->names, entry);
+    return QSHM_OK;
+}
+
+static void advise_on_schedule(advice *so_far, const char *written, const translation *plain,
+                               bool never)
+{
+    if (never)
+        advice_add(so_far,
+                   "\"%.80s\" can never fire, so the line makes no job\nIf that is not meant, "
+                   "check its day and month.",
+                   written);
+    else if (plain->long_step && advice_is_new(so_far, "cron", plain->cron))
+        advice_add(so_far,
+                   "\"%.80s\" has a step longer than its field; as in cron, that leaves only the "
+                   "first value\nFor a fixed interval, use \"qctl add --every 90m\" or the like.",
+                   written);
+}
+
+/* Hands the line to the present step with its schedule translated, unless it can never fire. */
+static qshm_status take_step(void *context, const crontab_entry *written, qshm_error *err)
+{
+    importer *state = context;
+    translation plain;
+    qshm_status status = dialect_translate(written, &plain, err);
+    crontab_entry entry = *written;
+    entry.cron = plain.cron ? plain.cron : written->cron;
+    bool never = entry.cron && json_object_get(state->table->never, entry.cron);
+    state->set.advice.line = entry.line;
+    if (state->step == declare_entry)
+        advise_on_schedule(&state->set.advice, written->cron, &plain, never);
+    if (status == QSHM_OK && !never)
+        status = state->step(state, &entry, err);
+    free(plain.cron);
+    return status;
+}
+
+static qshm_status pass_over_file(importer *state, crontab_entry_fn *step, qshm_error *err)
+{
+    state->step = step;
+    return crontab_parse(&state->table->file, state->table->options.system, take_step, state, err);
 }
 
 qshm_status import_declare(qshm_store *store, const crontab *table, unsigned flags, FILE *out,
@@ -213,11 +309,13 @@ qshm_status import_declare(qshm_store *store, const crontab *table, unsigned fla
     importer state = {.table = table, .homes = cli_must(json_object())};
     qshm_status status = declare_begin(&state.set, store, source, err);
     state.set.advice.file = table->file.name;
+    state.names = jobnames_open(state.set.source);
     if (status == QSHM_OK)
-        status = jobnames_open(store, state.set.source, &table->file, options->system, &state.names,
-                               err);
+        status = pass_over_file(&state, name_entry, err);
     if (status == QSHM_OK)
-        status = crontab_parse(&table->file, options->system, declare_entry, &state, err);
+        status = jobnames_match(state.names, store, err);
+    if (status == QSHM_OK)
+        status = pass_over_file(&state, declare_entry, err);
     if (status == QSHM_OK)
         status = declare_commit(&state.set, flags | QSHM_PRUNE, out, err);
     jobnames_close(state.names);

@@ -12,7 +12,6 @@
 #define GROUP_BYTES 64
 #define TITLE_BYTES 40
 #define TAG_LETTERS 6
-#define HASH_START 0xcbf29ce484222325
 
 /* A line of the file, or a job of the store. */
 typedef struct member {
@@ -32,14 +31,6 @@ struct jobnames {
     members lines, jobs;
     size_t given;
 };
-
-/* FNV-1a. Names in users' stores come from it, so it must never change. */
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    for (text = text ? text : ""; *text; text++)
-        hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
-    return (hash ^ 0xff) * 0x100000001b3;
-}
 
 /* The file's name up to its extension, with what a key or a pattern cannot hold left out. */
 static void name_group(const char *source, char group[GROUP_BYTES])
@@ -62,9 +53,9 @@ static void write_stem(jobnames *names, const crontab_entry *entry)
 {
     char title[TITLE_BYTES], tag[TAG_LETTERS + 1] = "";
     shell_title(entry->command, title, sizeof title);
-    uint64_t hash = hash_text(hash_text(HASH_START, names->source), entry->user);
-    hash = hash_text(hash, entry->command);
-    hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15;
+    uint64_t hash = text_hash(text_hash(TEXT_HASH_START, names->source), entry->user);
+    hash = text_hash(hash, entry->command);
+    hash = (hash ^ hash >> 32) * TEXT_HASH_MIX;
     for (size_t i = 0; i < TAG_LETTERS; i++, hash <<= 5)
         tag[i] = "0123456789abcdefghjkmnpqrstvwxyz"[hash >> 59];
     snprintf(names->key, sizeof names->key, "%s/%s-%s", names->group, title, tag);
@@ -74,20 +65,15 @@ static void add_member(members *list, const char *stem, const char *cron, unsign
 {
     if ((list->count & (list->count - 1)) == 0)
         list->all = cli_must(reallocarray(list->all, 2 * list->count + 1, sizeof(member)));
-    list->all[list->count] =
-        (member){hash_text(HASH_START, stem), hash_text(HASH_START, cron), list->count, number};
+    list->all[list->count] = (member){text_hash(TEXT_HASH_START, stem),
+                                      text_hash(TEXT_HASH_START, cron), list->count, number};
     list->count++;
 }
 
-static qshm_status add_line(void *context, const crontab_entry *entry, qshm_error *err)
+void jobnames_add(jobnames *names, const crontab_entry *entry)
 {
-    (void)err;
-    jobnames *names = context;
-    if (!entry->name) {
-        write_stem(names, entry);
-        add_member(&names->lines, names->key, entry->cron, 0);
-    }
-    return QSHM_OK;
+    write_stem(names, entry);
+    add_member(&names->lines, names->key, entry->cron, 0);
 }
 
 static qshm_status add_jobs(jobnames *names, qshm_store *store, qshm_error *err)
@@ -165,22 +151,24 @@ static void number_lines(members lines, members jobs)
     }
 }
 
-qshm_status jobnames_open(qshm_store *store, const char *source, const textfile *file,
-                          bool user_column, jobnames **names, qshm_error *err)
+jobnames *jobnames_open(const char *source)
 {
-    jobnames *made = *names = cli_must(calloc(1, sizeof *made));
-    made->source = source;
-    name_group(source, made->group);
-    qshm_status status = crontab_parse(file, user_column, add_line, made, err);
-    if (status == QSHM_OK)
-        status = add_jobs(made, store, err);
-    sort(&made->lines, by_stem);
-    sort(&made->jobs, by_stem);
-    for (size_t line = 0, job = 0; line < made->lines.count;) {
-        uint64_t stem = made->lines.all[line].stem;
-        number_lines(take_stem(&made->lines, &line, stem), take_stem(&made->jobs, &job, stem));
+    jobnames *names = cli_must(calloc(1, sizeof *names));
+    names->source = source;
+    name_group(source, names->group);
+    return names;
+}
+
+qshm_status jobnames_match(jobnames *names, qshm_store *store, qshm_error *err)
+{
+    qshm_status status = add_jobs(names, store, err);
+    sort(&names->lines, by_stem);
+    sort(&names->jobs, by_stem);
+    for (size_t line = 0, job = 0; line < names->lines.count;) {
+        uint64_t stem = names->lines.all[line].stem;
+        number_lines(take_stem(&names->lines, &line, stem), take_stem(&names->jobs, &job, stem));
     }
-    sort(&made->lines, by_order);
+    sort(&names->lines, by_order);
     return status;
 }
 
@@ -196,8 +184,6 @@ const char *jobnames_next(jobnames *names, const crontab_entry *entry)
 
 void jobnames_close(jobnames *names)
 {
-    if (!names)
-        return;
     free(names->lines.all);
     free(names->jobs.all);
     free(names);

@@ -9,11 +9,12 @@
 
 typedef struct jobnames jobnames;
 
-/* Reads the whole file, and the jobs that earlier imports made of it. Close it after an error too.
- */
-qshm_status jobnames_open(qshm_store *store, const char *source, const textfile *file,
-                          bool user_column, jobnames **names, qshm_error *err);
-/* Call it for each entry that has no name of its own, in order. Valid until the next call. */
+jobnames *jobnames_open(const char *source);
+/* First give it each entry that has no name of its own, */
+void jobnames_add(jobnames *names, const crontab_entry *entry);
+/* then have it find the jobs that earlier imports made of them, */
+qshm_status jobnames_match(jobnames *names, qshm_store *store, qshm_error *err);
+/* and then ask for the same entries, in the same order. A name is valid until the next call. */
 const char *jobnames_next(jobnames *names, const crontab_entry *entry);
 void jobnames_close(jobnames *names);
 

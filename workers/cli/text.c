@@ -99,6 +99,13 @@ char *text_escape(char *buffer, size_t size, const char *text)
     return buffer;
 }
 
+uint64_t text_hash(uint64_t hash, const char *text)
+{
+    for (text = text ? text : ""; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
+    return (hash ^ 0xff) * 0x100000001b3;
+}
+
 const char *text_key(const char *key)
 {
     static const char prefix[] = "DEFAULT/";

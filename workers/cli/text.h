@@ -20,6 +20,12 @@ char *text_escape(char *buffer, size_t size, const char *text);
 size_t text_decode(const char *text, size_t length, uint32_t *code);
 bool text_is_utf8(const char *text, size_t length);
 
+/* FNV-1a, continued from `hash`; NULL counts as "". Names in users' stores come from it, so it must
+ * never change. A product with TEXT_HASH_MIX has high bits that depend on all of it. */
+#define TEXT_HASH_START 0xcbf29ce484222325
+#define TEXT_HASH_MIX 0x9e3779b97f4a7c15
+uint64_t text_hash(uint64_t hash, const char *text);
+
 /* A key as people see it: without "DEFAULT/". */
 const char *text_key(const char *key);
 

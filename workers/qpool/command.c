@@ -3,6 +3,7 @@
 #include "command.h"
 
 #include "basics.h"
+#include "cli/crontab.h"
 #include "process.h"
 #include "report.h"
 #include "roster.h"
@@ -18,7 +19,7 @@
 /* A worker has one run at a time. These outlive the call, for its result and its reports. */
 static run_label label;
 static run_ending ending;
-static char *mail_to, *mail_user;
+static envelope mail;
 
 static void put_environment(identity *who, const qshm_run *run, const char *directory)
 {
@@ -108,11 +109,17 @@ static void send_reports(void *context)
         report_to_hook(&label, &ending, HOOK_AWAITED);
         roster_note_owed(0);
     }
-    if (mail_to)
-        report_by_mail(&label, &ending, mail_user, mail_to);
-    free(mail_to);
-    free(mail_user);
-    mail_to = mail_user = NULL;
+    if (mail.to)
+        report_by_mail(&label, &ending, &mail);
+    free(mail.to);
+    free(mail.from);
+    free(mail.user);
+    mail = (envelope){0};
+}
+
+static char *copy_if_given(const char *text)
+{
+    return text && *text ? cli_must(strdup(text)) : NULL;
 }
 
 void command_handle(qshm_call *call)
@@ -135,12 +142,12 @@ void command_handle(qshm_call *call)
     call->result->outcome = ending.outcome;
     call->result->exit_code = ending.exit_code;
     call->result->message = *ending.message ? ending.message : NULL;
-    if (job->mail_to && *job->mail_to && (output.file.offset || !ending.launched)) {
-        mail_to = cli_must(strdup(job->mail_to));
-        mail_user = job->user ? cli_must(strdup(job->user)) : NULL;
-    }
+    if (job->mail_to && *job->mail_to && (output.file.offset || !ending.launched))
+        mail = (envelope){.to = copy_if_given(job->mail_to),
+                          .from = copy_if_given(crontab_variable(job->env, "MAILFROM")),
+                          .user = copy_if_given(job->user)};
     if (report_is_due_to_hook(ending.outcome))
         roster_note_owed(run->id);
-    if (mail_to || report_is_due_to_hook(ending.outcome))
+    if (mail.to || report_is_due_to_hook(ending.outcome))
         call->afterwards = send_reports;
 }

@@ -6,6 +6,7 @@
 #include "report.h"
 #include "roster.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #define STORE_PATIENCE_MS 100

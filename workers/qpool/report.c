@@ -84,16 +84,18 @@ void report_crash(const run_label *run)
         report_to_hook(run, &ending, HOOK_DETACHED);
 }
 
-static int compose_mail(const run_label *run, const run_ending *ending, const char *addresses)
+static int compose_mail(const run_label *run, const run_ending *ending, const envelope *cover)
 {
-    char host[HOST_NAME_MAX + 1] = "", to[900], job[2 * QSHM_KEY_MAX];
+    char host[HOST_NAME_MAX + 1] = "", address[900], job[2 * QSHM_KEY_MAX];
     gethostname(host, sizeof host - 1);
     int mail = memfd_create("mail", MFD_CLOEXEC);
+    if (cover->from)
+        dprintf(mail, "From: %s\n", text_escape(address, sizeof address, cover->from));
     dprintf(mail,
             "To: %s\nSubject: qshm on %s: %s (run %" PRIu64 ", %s)\n"
             "MIME-Version: 1.0\nContent-Type: text/plain; charset=UTF-8\n"
             "Content-Transfer-Encoding: 8bit\nAuto-Submitted: auto-generated\n\n",
-            text_escape(to, sizeof to, addresses), host,
+            text_escape(address, sizeof address, cover->to), host,
             text_escape(job, sizeof job, text_key(run->job)), run->id,
             qshm_word(QSHM_WORDS_OUTCOME, (int)ending->outcome));
     if (!ending->launched)
@@ -101,26 +103,29 @@ static int compose_mail(const run_label *run, const run_ending *ending, const ch
     return with_output(mail, run);
 }
 
-void report_by_mail(const run_label *run, const run_ending *ending, const char *user,
-                    const char *addresses)
+void report_by_mail(const run_label *run, const run_ending *ending, const envelope *cover)
 {
     identity who;
     qshm_error err;
-    if (identity_init(&who, user, &err) != QSHM_OK) {
+    if (identity_init(&who, cover->user, &err) != QSHM_OK) {
         identity_free(&who);
         return;
     }
     /* The pool's PATH, not the job's, which may well lack sendmail. */
     identity_putf(&who, "PATH=%s:/usr/sbin:/usr/lib", getenv("PATH") ?: "/usr/bin:/bin");
-    char *list = cli_must(strdup(addresses)), *rest;
-    const char **argv = cli_must(calloc(strlen(list) + 4, sizeof *argv));
+    char *list = cli_must(strdup(cover->to)), *rest;
+    const char **argv = cli_must(calloc(strlen(list) + 6, sizeof *argv));
     size_t count = 0;
     argv[count++] = "sendmail";
     argv[count++] = "-i";
+    if (cover->from) {
+        argv[count++] = "-f";
+        argv[count++] = cover->from;
+    }
     argv[count++] = "--";
     for (char *at = list; (argv[count] = strtok_r(at, ", \t\r\n", &rest)); at = NULL)
         count++;
-    int input = compose_mail(run, ending, addresses);
+    int input = compose_mail(run, ending, cover);
     run_helper("sendmail", &(launch_plan){.argv = argv, .who = &who, .input = input}, run);
     close(input);
     free(argv);

@@ -15,8 +15,13 @@ bool report_is_due_to_hook(qshm_outcome outcome);
  * detached, because recovery waits for the process that starts it. */
 typedef enum { HOOK_AWAITED, HOOK_DETACHED } hook_manner;
 void report_to_hook(const run_label *run, const run_ending *ending, hook_manner manner);
-void report_by_mail(const run_label *run, const run_ending *ending, const char *user,
-                    const char *addresses);
+
+typedef struct {
+    char *to;          /* addresses, with commas or blanks between them */
+    char *from, *user; /* the sender, and who runs sendmail; NULL for the default */
+} envelope;
+void report_by_mail(const run_label *run, const run_ending *ending, const envelope *cover);
+
 /* Logs the crash and starts the hook, without waiting. */
 void report_crash(const run_label *run);
 
