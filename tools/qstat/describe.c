@@ -2,7 +2,6 @@
  * so fields may be added but not renamed. A value that does not apply is null. */
 #include "describe.h"
 
-#include "cli/data.h"
 #include "cli/message.h"
 #include "phrase.h"
 #include "process.h"
@@ -17,25 +16,6 @@
 static void put_word(record *r, const char *name, qshm_vocabulary vocabulary, unsigned value)
 {
     put_text(r, name, qshm_word(vocabulary, (int)value));
-}
-
-static void put_data(record *r, const char *name, qshm_bytes data)
-{
-    put_json(r, name, data.length ? data_to_json(data) : NULL);
-}
-
-/* Values often hold secrets, so they are null unless asked for. */
-static json_t *environment(const char *const *env, bool with_values)
-{
-    json_t *object = env && *env ? json_object() : NULL;
-    for (; env && *env; env++) {
-        const char *equals = strchrnul(*env, '=');
-        json_t *name = data_stringn(*env, equals - *env);
-        json_object_set_new(object, json_string_value(name),
-                            data_string(with_values && *equals ? equals + 1 : NULL));
-        json_decref(name);
-    }
-    return object;
 }
 
 /* For a job with nothing waiting: the most telling state among its triggers. */
@@ -81,13 +61,13 @@ static void describe_job(view *v, const qshm_job_info *info, record *r)
     put_text(r, "queue", job->queue);
     put_text(r, "handler", job->handler);
     put_words(r, "command", job->argv);
-    put_json(r, "env", environment(job->env, v->request->show_env));
+    put_env(r, "env", job->env, v->request->show_env);
     put_text(r, "directory", job->directory);
     put_text(r, "path", job->path);
     put_text(r, "user", job->user);
     put_text(r, "input", job->input);
     put_text(r, "mail_to", job->mail_to);
-    put_data(r, "data", job->data);
+    put_data(r, "data", &job->data);
     put_optional(r, "timeout_ms", job->timeout_ms);
     put_number(r, "retries", job->retries);
     put_optional(r, "retry_delay_ms", job->retries ? job->retry_delay_ms : 0);
@@ -157,7 +137,7 @@ static void describe_trigger(view *v, const qshm_trigger_info *info, record *r)
     put_word(r, "misfire", QSHM_WORDS_MISFIRE, t->misfire);
     put_number(r, "misfire_threshold_ms", t->misfire_threshold_ms);
     put_optional(r, "jitter_ms", t->jitter_ms);
-    put_data(r, "data", t->data);
+    put_data(r, "data", &t->data);
     put_text(r, "source", info->source);
     put_word(r, "cause", QSHM_WORDS_CAUSE, info->cause);
     put_optional(r, "attempt", info->attempt);

@@ -40,9 +40,13 @@ static void dump_json(view *v, const record *store)
 
 static void pack_text(msgpack_packer *packer, const char *text)
 {
-    json_t *mended = text_is_utf8(text, strlen(text)) ? NULL : data_string(text);
-    text = mended ? json_string_value(mended) : text;
-    msgpack_pack_str_with_body(packer, text, strlen(text));
+    size_t length = strlen(text);
+    if (text_is_utf8(text, length)) {
+        msgpack_pack_str_with_body(packer, text, length);
+        return;
+    }
+    json_t *mended = data_string(text);
+    msgpack_pack_str_with_body(packer, json_string_value(mended), json_string_length(mended));
     json_decref(mended);
 }
 
@@ -61,10 +65,17 @@ static void pack_json(msgpack_packer *packer, const json_t *json)
     free((void *)packed.bytes);
 }
 
+static int write_to_buffer(void *buffer, const char *bytes, size_t length)
+{
+    if (msgpack_sbuffer_write(buffer, bytes, length) != 0)
+        cli_die("out of memory");
+    return 0;
+}
+
 static void pack_field(msgpack_packer *packer, const field *f)
 {
     size_t count = 0;
-    pack_text(packer, f->name);
+    msgpack_pack_str_with_body(packer, f->name, strlen(f->name));
     switch (f->kind) {
     case FIELD_NULL:
         msgpack_pack_nil(packer);
@@ -85,23 +96,30 @@ static void pack_field(msgpack_packer *packer, const field *f)
         for (size_t i = 0; i < count; i++)
             pack_text(packer, f->words[i]);
         break;
-    case FIELD_JSON:
-        pack_json(packer, f->json);
+    default: {
+        json_t *json = cli_must(field_json(f));
+        pack_json(packer, json);
+        json_decref(json);
+    }
     }
 }
 
-static void pack_record(msgpack_packer *packer, const record *r)
+/* A record is hundreds of small pieces, so it is put together in memory and written at once. */
+static void write_record(FILE *out, msgpack_sbuffer *buffer, const record *r)
 {
-    msgpack_pack_map(packer, r->count);
+    msgpack_packer packer = {buffer, write_to_buffer};
+    msgpack_sbuffer_clear(buffer);
+    msgpack_pack_map(&packer, r->count);
     for (size_t i = 0; i < r->count; i++)
-        pack_field(packer, &r->fields[i]);
+        pack_field(&packer, &r->fields[i]);
+    fwrite(buffer->data, 1, buffer->size, out);
 }
 
 /* An array starts with its length, which a live listing has only at its end. So its items wait in
  * a temporary file. */
 typedef struct spool {
     FILE *file;
-    msgpack_packer packer;
+    msgpack_sbuffer *buffer;
     size_t count;
 } spool;
 
@@ -131,7 +149,7 @@ static FILE *spool_open(void)
 static bool spool_record(void *context, const record *r)
 {
     spool *s = context;
-    pack_record(&s->packer, r);
+    write_record(s->file, s->buffer, r);
     if (++s->count % 4096 == 0)
         progress_show("reading", s->count, 0);
     return !ferror(s->file);
@@ -144,13 +162,13 @@ static int write_to(void *file, const char *bytes, size_t length)
 
 static void dump_msgpack(view *v, const record *store)
 {
+    msgpack_sbuffer buffer = {0};
     msgpack_packer out = {stdout, write_to};
     msgpack_pack_map(&out, 1 + SECTION_COUNT);
     pack_text(&out, "store");
-    pack_record(&out, store);
+    write_record(stdout, &buffer, store);
     for (size_t i = 0; i < SECTION_COUNT && !v->error.status; i++) {
-        spool s = {.file = spool_open()};
-        msgpack_packer_init(&s.packer, s.file, write_to);
+        spool s = {.file = spool_open(), .buffer = &buffer};
         list_each(v, sections[i].subject, EVERYTHING, spool_record, &s);
         if (ferror(s.file) || fseek(s.file, 0, SEEK_SET) != 0)
             spool_failed();
@@ -163,6 +181,7 @@ static void dump_msgpack(view *v, const record *store)
             spool_failed();
         fclose(s.file);
     }
+    msgpack_sbuffer_destroy(&buffer);
 }
 
 int command_dump(view *v)

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <time.h>
 
+#define TIMES_KEPT 1021         /* a prime, as times are often whole minutes or hours apart */
 #define LAST_SECOND_MS 86399000 /* of a day */
 
 static struct tm local(int64_t ms)
@@ -17,12 +18,22 @@ static struct tm local(int64_t ms)
     return fields;
 }
 
+/* Many rows of a listing have the same few times, so the latest are kept. */
 short_text phrase_time(int64_t ms)
 {
-    short_text result = {""};
-    struct tm fields = local(ms);
-    strftime(result.text, sizeof result.text, "%F %T %Z", &fields);
-    return result;
+    static struct {
+        int64_t second;
+        short_text words;
+    } known[TIMES_KEPT];
+    int64_t second = ms / 1000;
+    size_t slot = (uint64_t)second % TIMES_KEPT;
+    if (known[slot].second != second || !*known[slot].words.text) {
+        struct tm fields = local(ms);
+        known[slot].second = second;
+        if (!strftime(known[slot].words.text, sizeof(short_text), "%F %T %Z", &fields))
+            *known[slot].words.text = '\0';
+    }
+    return known[slot].words;
 }
 
 short_text phrase_brief_time(int64_t ms, int64_t now_ms)

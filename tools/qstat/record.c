@@ -10,7 +10,8 @@
 void record_clear(record *r)
 {
     for (size_t i = 0; i < r->count; i++)
-        json_decref(r->fields[i].json);
+        if (r->fields[i].kind == FIELD_JSON)
+            json_decref(r->fields[i].json);
     r->count = 0;
     r->rank = 0;
     r->name = "";
@@ -53,6 +54,18 @@ void put_words(record *r, const char *name, const char *const *words)
     append(r, name, words ? FIELD_WORDS : FIELD_NULL)->words = words;
 }
 
+void put_data(record *r, const char *name, const qshm_bytes *data)
+{
+    append(r, name, data->length ? FIELD_DATA : FIELD_NULL)->data = data;
+}
+
+void put_env(record *r, const char *name, const char *const *env, bool with_values)
+{
+    field *f = append(r, name, env && *env ? FIELD_ENV : FIELD_NULL);
+    f->words = env;
+    f->number = with_values;
+}
+
 void put_json(record *r, const char *name, json_t *json)
 {
     append(r, name, json ? FIELD_JSON : FIELD_NULL)->json = json;
@@ -67,7 +80,20 @@ const field *record_field(const record *r, const char *name)
     return &none;
 }
 
-static json_t *field_json(const field *f)
+static json_t *env_json(const char *const *env, bool with_values)
+{
+    json_t *object = json_object();
+    for (; *env; env++) {
+        const char *equals = strchrnul(*env, '=');
+        json_t *name = data_stringn(*env, equals - *env);
+        json_object_set_new(object, json_string_value(name),
+                            data_string(with_values && *equals ? equals + 1 : NULL));
+        json_decref(name);
+    }
+    return object;
+}
+
+json_t *field_json(const field *f)
 {
     switch (f->kind) {
     case FIELD_TEXT:
@@ -82,6 +108,10 @@ static json_t *field_json(const field *f)
             json_array_append_new(array, data_string(*word));
         return array;
     }
+    case FIELD_DATA:
+        return data_to_json(*f->data);
+    case FIELD_ENV:
+        return env_json(f->words, f->number);
     case FIELD_JSON:
         return json_incref(f->json);
     default:
@@ -104,6 +134,16 @@ void print_json(json_t *document)
     json_decref(document);
 }
 
+/* Makes the last record's value into this one's, if that takes no new one. */
+static bool reuse(json_t *last, const field *f)
+{
+    if (f->kind == FIELD_NUMBER)
+        return json_integer_set(last, f->number) == 0;
+    if (f->kind == FIELD_TEXT)
+        return json_is_string(last) && strcmp(json_string_value(last), f->text) == 0;
+    return f->kind == FIELD_NULL && json_is_null(last);
+}
+
 void json_writer_put(json_writer *writer, const record *r)
 {
     /* One object serves all records, so its keys are hashed and allocated once. */
@@ -111,7 +151,8 @@ void json_writer_put(json_writer *writer, const record *r)
         writer->object = record_json(r);
     void *at = json_object_iter(writer->object);
     for (size_t i = 0; i < r->count; i++, at = json_object_iter_next(writer->object, at))
-        json_object_iter_set_new(writer->object, at, cli_must(field_json(&r->fields[i])));
+        if (!reuse(json_object_iter_value(at), &r->fields[i]))
+            json_object_iter_set_new(writer->object, at, cli_must(field_json(&r->fields[i])));
     size_t length;
     while ((length = json_dumpb(writer->object, writer->text, writer->size,
                                 JSON_COMPACT | JSON_ENSURE_ASCII)) > writer->size)

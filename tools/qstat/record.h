@@ -16,6 +16,8 @@ typedef enum field_kind {
     FIELD_NUMBER,
     FIELD_FLAG,
     FIELD_WORDS,
+    FIELD_DATA, /* these two become objects, but only if they are written */
+    FIELD_ENV,
     FIELD_JSON /* an object, or an array of strings; the record owns it */
 } field_kind;
 
@@ -25,7 +27,10 @@ typedef struct field {
     const char *text;
     int64_t number;
     const char *const *words;
-    json_t *json;
+    union {
+        const qshm_bytes *data;
+        json_t *json;
+    };
 } field;
 
 typedef struct record {
@@ -46,11 +51,15 @@ void put_if(record *r, const char *name, bool applies, int64_t number);
 void put_optional(record *r, const char *name, int64_t number);
 void put_flag(record *r, const char *name, bool flag);
 void put_words(record *r, const char *name, const char *const *words);
+void put_data(record *r, const char *name, const qshm_bytes *data);
+/* Values often hold secrets, so they are null unless asked for. */
+void put_env(record *r, const char *name, const char *const *env, bool with_values);
 void put_json(record *r, const char *name, json_t *json);
 
 /* A null field, which has no text and is 0, if there is none of that name. */
 const field *record_field(const record *r, const char *name);
 
+json_t *field_json(const field *f);
 json_t *record_json(const record *r);
 /* Prints a whole document, and releases it. */
 void print_json(json_t *document);

@@ -96,8 +96,9 @@ pane screen_title(pane b, const char *title)
     return (pane){b.x, b.y + 1, b.width, b.height - 1};
 }
 
-static void draw_cell(void *line, int x, tone t, const char *text)
+static void draw_cell(void *line, int x, int width, tone t, const char *text)
 {
+    (void)width;
     draw(*(pane *)line, x, 0, t, text);
 }
 

@@ -9,8 +9,15 @@
 #include <string.h>
 
 #define GAP 2
+#define READ_AHEAD 8 /* rows */
 #define CELL_BYTES_MAX 2048
 #define LAST_COLUMN_MIN 16 /* rather than cut it to less, let the line wrap */
+
+/* What is known of a cell's text, so that it is measured only once. */
+typedef struct __attribute__((packed)) shape {
+    uint16_t length, width;
+    uint8_t tone;
+} shape;
 
 table table_start(view *v, const column *columns, uint64_t limit)
 {
@@ -46,7 +53,7 @@ static void sort_and_cut(table *t)
 
 static char *render(const table *t, const record *r)
 {
-    char packed[QSHM_KEY_MAX + 1 + TABLE_COLUMNS_MAX * (1 + CELL_BYTES_MAX)];
+    char packed[QSHM_KEY_MAX + 1 + TABLE_COLUMNS_MAX * (sizeof(shape) + CELL_BYTES_MAX)];
     char *end = mempcpy(packed, r->name, strnlen(r->name, QSHM_KEY_MAX));
     *end++ = '\0';
     for (const column *c = t->columns; c && c->heading; c++) {
@@ -57,9 +64,12 @@ static char *render(const table *t, const record *r)
         shown.text[0] = '\0';
         shown.tone = TONE_PLAIN;
         c->style(&shown);
-        *end++ = (char)shown.tone;
         bool dash = !*shown.text && c[1].heading;
-        end += strlen(text_escape(end, CELL_BYTES_MAX, dash ? "-" : shown.text)) + 1;
+        const char *text =
+            text_escape(end + sizeof(shape), CELL_BYTES_MAX, dash ? "-" : shown.text);
+        shape made = {.width = (uint16_t)text_columns(text), .tone = (uint8_t)shown.tone};
+        made.length = (uint16_t)strlen(text);
+        end = (char *)mempcpy(end, &made, sizeof made) + made.length + 1;
     }
     return memcpy(cli_must(malloc(end - packed)), packed, end - packed);
 }
@@ -76,23 +86,43 @@ void table_add(table *t, const record *r)
     t->rows[t->count++] = (row){r->rank, render(t, r), t->columns ? NULL : record_json(r)};
 }
 
-static const char *after(const char *text)
+typedef struct piece {
+    const char *text;
+    shape shape;
+} piece;
+
+/* Finds the cells of a line; 0 is that of the headings. */
+static void take_apart(const table *t, size_t line, piece pieces[TABLE_COLUMNS_MAX])
 {
-    return text + strlen(text) + 1;
+    const char *at = line ? strchr(t->rows[line - 1].name, '\0') + 1 : NULL;
+    for (const column *c = t->columns; c->heading; c++, pieces++) {
+        if (!at) {
+            uint16_t length = (uint16_t)strlen(c->heading);
+            *pieces = (piece){c->heading, {length, length, TONE_STRONG}};
+            continue;
+        }
+        memcpy(&pieces->shape, at, sizeof(shape));
+        pieces->text = at + sizeof(shape);
+        at = pieces->text + pieces->shape.length + 1;
+    }
 }
 
+/* Rows are measured before they are sorted, if all stay: then they are read in the order of memory.
+ */
 void table_finish(table *t)
 {
-    sort_and_cut(t);
+    bool all_stay = t->count <= t->limit;
+    if (!all_stay)
+        sort_and_cut(t);
     for (size_t line = 0; t->columns && line <= t->count; line++) {
-        const char *text = line ? t->rows[line - 1].name : NULL;
-        for (int i = 0; t->columns[i].heading; i++) {
-            text = line ? after(text) + 1 : t->columns[i].heading;
-            int width = text_columns(text);
-            if (width > t->widths[i])
-                t->widths[i] = width;
-        }
+        piece pieces[TABLE_COLUMNS_MAX] = {0};
+        take_apart(t, line, pieces);
+        for (int i = 0; t->columns[i].heading; i++)
+            if (pieces[i].shape.width > t->widths[i])
+                t->widths[i] = pieces[i].shape.width;
     }
+    if (all_stay)
+        sort_and_cut(t);
     progress_clear();
 }
 
@@ -104,12 +134,13 @@ void table_free(table *t)
 
 void table_draw(const table *t, size_t line, draw_fn *draw, void *context)
 {
-    const char *text = line ? t->rows[line - 1].name : NULL;
+    piece pieces[TABLE_COLUMNS_MAX] = {0};
+    take_apart(t, line, pieces);
     for (int i = 0, x = 0; t->columns[i].heading; x += t->widths[i++] + GAP) {
-        text = line ? after(text) + 1 : t->columns[i].heading;
-        int indent = t->columns[i].right ? t->widths[i] - text_columns(text) : 0;
-        if (*text)
-            draw(context, x + indent, line ? (tone)text[-1] : TONE_STRONG, text);
+        shape its = pieces[i].shape;
+        int indent = t->columns[i].right ? t->widths[i] - its.width : 0;
+        if (its.length)
+            draw(context, x + indent, its.width, (tone)its.tone, pieces[i].text);
     }
 }
 
@@ -118,12 +149,11 @@ typedef struct printer {
     int cut_from, columns; /* what starts at `cut_from` must end before `columns` */
 } printer;
 
-static void print_piece(void *context, int x, tone t, const char *text)
+static void print_piece(void *context, int x, int width, tone t, const char *text)
 {
     printer *at = context;
-    for (; at->x < x; at->x++)
+    for (int blanks = x - at->x; blanks > 0; blanks--)
         putchar_unlocked(' ');
-    int width = text_columns(text);
     bool cut = x == at->cut_from && x + width > at->columns;
     if (t)
         print_tone(t);
@@ -132,7 +162,7 @@ static void print_piece(void *context, int x, tone t, const char *text)
         fputs("...", stdout);
     if (t)
         print_tone(TONE_PLAIN);
-    at->x += width;
+    at->x = x + width;
 }
 
 void table_print(const table *t)
@@ -143,6 +173,11 @@ void table_print(const table *t)
     if (at.cut_from + LAST_COLUMN_MIN > at.columns)
         at.cut_from = -1;
     for (size_t line = 0; line <= t->count; line++) {
+        if (line + READ_AHEAD < t->count) { /* sorted rows lie all over memory */
+            __builtin_prefetch(t->rows[line + READ_AHEAD].name);
+            __builtin_prefetch(t->rows[line + READ_AHEAD].name + 64);
+            __builtin_prefetch(t->rows[line + READ_AHEAD].name + 128);
+        }
         at.x = 0;
         table_draw(t, line, print_piece, &at);
         putchar_unlocked('\n');

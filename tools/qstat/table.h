@@ -27,7 +27,7 @@ typedef struct column {
 
 typedef struct row {
     int64_t rank;
-    char *name;   /* followed by the cells: each a tone, then escaped text */
+    char *name;   /* followed by the cells: each a `shape`, then its escaped text */
     json_t *json; /* in place of cells */
 } row;
 
@@ -50,7 +50,7 @@ void table_finish(table *t);
 void table_free(table *t);
 
 /* Hands line `line` (0: the headings) to `draw` as pieces, each with the column where it starts. */
-typedef void draw_fn(void *context, int x, tone t, const char *text);
+typedef void draw_fn(void *context, int x, int width, tone t, const char *text);
 void table_draw(const table *t, size_t line, draw_fn *draw, void *context);
 /* On a terminal, the last column is cut to fit. */
 void table_print(const table *t);

@@ -5,8 +5,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-size_t text_decode(const char *text, size_t length, uint32_t *code)
+/* For the loops here, which spend their time in it. */
+static inline size_t decode(const char *text, size_t length, uint32_t *code)
 {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *bytes = (const unsigned char *)text;
@@ -28,11 +30,16 @@ size_t text_decode(const char *text, size_t length, uint32_t *code)
     return *code < least[size] || *code > 0x10ffff || surrogate ? 0 : size;
 }
 
+size_t text_decode(const char *text, size_t length, uint32_t *code)
+{
+    return decode(text, length, code);
+}
+
 bool text_is_utf8(const char *text, size_t length)
 {
     uint32_t code;
     for (size_t size; length > 0; text += size, length -= size)
-        if (!(size = text_decode(text, length, &code)))
+        if (!(size = decode(text, length, &code)))
             return false;
     return true;
 }
@@ -44,16 +51,30 @@ static bool is_control(uint32_t code)
            (code >= 0x2066 && code <= 0x2069) || code == 0xfeff;
 }
 
+/* The length of the whole characters at the start of `text` that may be written as they are. */
+static size_t harmless(const char *text, size_t length, text_mode mode)
+{
+    size_t at = 0;
+    for (uint32_t code; at < length;) {
+        if (text[at] >= ' ' && text[at] <= '~') {
+            at++;
+            continue;
+        }
+        size_t size = decode(text + at, length - at, &code);
+        if (!size || (is_control(code) && !(mode == TEXT_LINES && (code == '\n' || code == '\t'))))
+            break;
+        at += size;
+    }
+    return at;
+}
+
 #define SPELLING_MAX 12
 
-/* Returns the length of the first character. `spelling` is "" if it may be written as it is. */
-static size_t spell(const char *text, size_t length, text_mode mode, char spelling[SPELLING_MAX])
+/* Spells out the first character, or the first byte if there is none. Returns its length. */
+static size_t spell(const char *text, size_t length, char spelling[SPELLING_MAX])
 {
     uint32_t code = 0;
     size_t size = text_decode(text, length, &code);
-    spelling[0] = '\0';
-    if (size && (!is_control(code) || (mode == TEXT_LINES && (code == '\n' || code == '\t'))))
-        return size;
     if (size > 1)
         snprintf(spelling, SPELLING_MAX, "\\u%04" PRIx32, code);
     else if (*text == '\n' || *text == '\t' || *text == '\r')
@@ -65,17 +86,15 @@ static size_t spell(const char *text, size_t length, text_mode mode, char spelli
 
 void text_write(FILE *out, const char *text, size_t length, text_mode mode)
 {
-    size_t written = 0;
-    for (size_t at = 0, size; at < length; at += size) {
+    for (size_t at = 0;;) {
+        size_t plain = harmless(text + at, length - at, mode);
+        fwrite(text + at, 1, plain, out);
+        if ((at += plain) == length)
+            return;
         char spelling[SPELLING_MAX];
-        size = spell(text + at, length - at, mode, spelling);
-        if (*spelling) {
-            fwrite(text + written, 1, at - written, out);
-            fputs(spelling, out);
-            written = at + size;
-        }
+        at += spell(text + at, length - at, spelling);
+        fputs(spelling, out);
     }
-    fwrite(text + written, 1, length - written, out);
 }
 
 void text_put(FILE *out, const char *text)
@@ -85,17 +104,21 @@ void text_put(FILE *out, const char *text)
 
 char *text_escape(char *buffer, size_t size, const char *text)
 {
-    size_t used = 0;
-    for (size_t left = strlen(text), taken; left > 0; text += taken, left -= taken) {
-        char spelling[SPELLING_MAX];
-        taken = spell(text, left, TEXT_ONE_LINE, spelling);
-        size_t length = *spelling ? strlen(spelling) : taken;
-        if (used + length >= size)
+    char *to = buffer, *last = buffer + size - 1;
+    for (const char *end = text + strlen(text);;) {
+        size_t plain = harmless(text, (size_t)MIN(end - text, last - to), TEXT_ONE_LINE);
+        to = mempcpy(to, text, plain);
+        text += plain;
+        size_t left = (size_t)(end - text);
+        if (!left || harmless(text, MIN(left, 4), TEXT_ONE_LINE)) /* all of it, or all that fits */
             break;
-        memcpy(buffer + used, *spelling ? spelling : text, length);
-        used += length;
+        char spelling[SPELLING_MAX];
+        text += spell(text, left, spelling);
+        if (strlen(spelling) > (size_t)(last - to))
+            break;
+        to = stpcpy(to, spelling);
     }
-    buffer[used] = '\0';
+    *to = '\0';
     return buffer;
 }
 
@@ -123,15 +146,24 @@ static uint64_t magnitude(int64_t ms)
     return ms < 0 ? -(uint64_t)ms : (uint64_t)ms;
 }
 
+/* Listings have several durations in each line, too many for printf. */
+static char *put_digits(char *to, uint64_t number)
+{
+    if (number >= 10)
+        to = put_digits(to, number / 10);
+    *to = (char)('0' + number % 10);
+    return to + 1;
+}
+
 static short_text spell_duration(const char *sign, uint64_t ms, const char *separator)
 {
     short_text result = {"0s"};
-    size_t used = 0;
+    char *to = result.text;
     for (size_t i = 0; ms > 0; ms %= units[i++].ms)
-        if (ms >= units[i].ms)
-            used +=
-                (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%" PRIu64 "%s",
-                                 used ? separator : sign, ms / units[i].ms, units[i].name);
+        if (ms >= units[i].ms) {
+            to = stpcpy(to, to == result.text ? sign : separator);
+            to = stpcpy(put_digits(to, ms / units[i].ms), units[i].name);
+        }
     return result;
 }
 
