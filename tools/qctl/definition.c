@@ -59,7 +59,7 @@ static const node *form_value(const form *given, const field *part)
 const node *form_get(const form *given, const char *name)
 {
     for (const field *part = given->table; part->name; part++)
-        if (strcmp(part->name, name) == 0)
+        if (*part->name == *name && strcmp(part->name, name) == 0)
             return form_value(given, part);
     return NULL;
 }
@@ -71,6 +71,7 @@ static bool set_common(const field *part, const node *value, void *record)
     switch (part->type) {
     case FIELD_TEXT:
     case FIELD_KEY:
+    case FIELD_QUEUE:
     case FIELD_DIRECTORY:
         *(const char **)member = value_text(value);
         return true;

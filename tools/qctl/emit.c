@@ -33,7 +33,7 @@ static bool needs_quotes(const char *text, size_t length)
     static const char *const words[] = {"~",  "null", "true", "false", "yes",  "no",    "y",   "n",
                                         "on", "off",  "<<",   "=",     ".inf", "-.inf", ".nan"};
     for (size_t i = 0; length <= 5 && i < sizeof words / sizeof *words; i++)
-        if (strcasecmp(text, words[i]) == 0)
+        if (tolower((unsigned char)*text) == *words[i] && strcasecmp(text, words[i]) == 0)
             return true;
     bool numeric = isdigit((unsigned char)text[strspn(text, "+-.")]);
     return !length || memchr(text, '\n', length) || memchr(text, '*', length) ||

@@ -47,18 +47,48 @@ static void export_queues(yaml_emitter_t *out, qshm_store *store)
     json_decref(limits);
 }
 
-/* The trigger that has the job's key stands in the job's own map, if no key would clash. */
-static void add_trigger(json_t *job, json_t *others, const qshm_trigger_info *info)
+/* A job's triggers, as fields. One that is replaced meanwhile may come twice, and the later wins.
+ */
+typedef struct triggers {
+    json_t *own;    /* stands in the job's own map */
+    json_t *listed; /* the others, by key; NULL until there is one */
+} triggers;
+
+/* The trigger that has the job's key is its own, if no field would clash. */
+static void add_trigger(void *context, qshm_item item)
 {
-    const qshm_trigger *trigger = info->trigger;
+    triggers *found = context;
+    const qshm_trigger *trigger = item.trigger->trigger;
     json_t *fields = fields_of_trigger(trigger);
     json_object_del(fields, "job");
-    if (info->state == QSHM_COMPLETE)
+    if (item.trigger->state == QSHM_COMPLETE)
         json_object_set_new(fields, "complete", json_true());
-    if (strcmp(trigger->key, trigger->job) == 0 && !trigger->description && !trigger->data.length)
-        json_object_update_new(job, fields);
-    else
-        json_array_append_new(others, fields);
+    bool namesake = strcmp(trigger->key, trigger->job) == 0;
+    if (namesake) {
+        json_decrefp(&found->own);
+        json_object_del(found->listed, trigger->key);
+    }
+    if (namesake && !trigger->description && !trigger->data.length) {
+        found->own = fields;
+        return;
+    }
+    if (!found->listed)
+        found->listed = cli_must(json_object());
+    json_object_set_new_nocheck(found->listed, trigger->key, fields);
+}
+
+static json_t *in_order_of_key(json_t *by_key)
+{
+    size_t count = 0;
+    const char **keys = node_alloc(json_object_size(by_key) * sizeof *keys);
+    for (void *at = json_object_iter(by_key); at; at = json_object_iter_next(by_key, at))
+        keys[count++] = json_object_iter_key(at);
+    sort_keys(keys, count);
+    json_t *list = cli_must(json_array());
+    for (size_t i = 0; i < count; i++)
+        json_array_append(list, json_object_get(by_key, keys[i]));
+    node_free_from(keys);
+    return list;
 }
 
 static void export_job(yaml_emitter_t *out, qshm_store *store, const char *key)
@@ -69,25 +99,19 @@ static void export_job(yaml_emitter_t *out, qshm_store *store, const char *key)
         return;
     qshm_job declared = *info->job;
     declared.data = info->declared_data;
-    json_t *job = fields_of_job(&declared), *others = cli_must(json_array());
-    void *mark = node_alloc(1);
-    qshm_filter filter = {.size = sizeof filter, .job = key};
-    size_t found = 0;
-    for (const char **name = sorted_keys(store, QSHM_TRIGGERS, &filter, NULL); *name; name++) {
-        qshm_trigger_info *trigger;
-        if (!is_there(qshm_get_trigger(store, *name, &trigger, &err), &err))
-            continue;
-        add_trigger(job, others, trigger);
-        qshm_free(trigger);
-        found++;
-    }
-    node_free_from(mark);
-    if (json_array_size(others))
-        json_object_set(job, "triggers", others);
-    if (found || declared.durable || !info->triggers)
+    json_t *job = fields_of_job(&declared);
+    triggers found = {0};
+    each_item(store, QSHM_TRIGGERS, &(qshm_filter){.size = sizeof(qshm_filter), .job = key},
+              add_trigger, &found);
+    if (found.own)
+        json_object_update(job, found.own);
+    if (json_object_size(found.listed))
+        json_object_set_new(job, "triggers", in_order_of_key(found.listed));
+    if (found.own || found.listed || declared.durable || !info->triggers)
         emit_entry(out, json_incref(job));
     json_decref(job);
-    json_decref(others);
+    json_decref(found.own);
+    json_decref(found.listed);
     qshm_free(info);
 }
 

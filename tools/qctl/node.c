@@ -1,7 +1,6 @@
 /* node.c - the tree of what a user wrote, and errors that point into it. */
 #include "node.h"
 
-#include <ctype.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,7 +65,7 @@ bool node_is_null(const node *value)
 
 static int fold(char letter)
 {
-    return letter == '-' ? '_' : tolower((unsigned char)letter);
+    return letter == '-' ? '_' : letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
 }
 
 bool same_name(const char *a, const char *b)

@@ -162,12 +162,17 @@ static int compare_keys(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+void sort_keys(const char **keys, size_t count)
+{
+    qsort(keys, count, sizeof *keys, compare_keys);
+}
+
 const char **sorted_keys(qshm_store *store, qshm_subject subject, const qshm_filter *filter,
                          size_t *count)
 {
     key_list list = {subject, node_alloc(4 * sizeof *list.keys), .room = 4};
     each_item(store, subject, filter, keep_key, &list);
-    qsort(list.keys, list.count, sizeof *list.keys, compare_keys);
+    sort_keys(list.keys, list.count);
     size_t kept = 0; /* a record that is replaced during the listing may come twice */
     for (size_t i = 0; i < list.count; i++)
         if (!kept || strcmp(list.keys[kept - 1], list.keys[i]) != 0)

@@ -29,6 +29,7 @@ void each_item(qshm_store *store, qshm_subject subject, const qshm_filter *filte
 /* The keys or names in a listing, sorted, and ended by NULL. They live on the nodes' stack. */
 const char **sorted_keys(qshm_store *store, qshm_subject subject, const qshm_filter *filter,
                          size_t *count);
+void sort_keys(const char **keys, size_t count);
 
 /* Exits, with a suggestion, unless the job, trigger or calendar exists. */
 void require(qshm_store *store, qshm_subject subject, const char *key);

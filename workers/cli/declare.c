@@ -106,52 +106,83 @@ static void write_missing_variables(FILE *out, const json_t *from, const json_t 
     }
 }
 
-static void write_difference(FILE *out, const field *table, const json_t *old, const json_t *new)
+/* What is to be said of one definition. Most have nothing, so the stream is opened on first use. */
+typedef struct detail {
+    FILE *out;
+    char *text;
+    size_t length;
+} detail;
+
+static FILE *stream_of(detail *words)
 {
-    for (const field *part = table; part->name; part++) {
-        const json_t *before = json_object_get(old, part->name);
-        const json_t *after = json_object_get(new, part->name);
-        if (before == after || json_equal(before, after))
-            continue;
-        fprintf(out, "\n    %s:", part->name);
-        if (part->type == FIELD_ENV) {
-            write_missing_variables(out, before, after, '-');
-            write_missing_variables(out, after, before, '+');
-            continue;
-        }
-        fputc(' ', out);
-        write_value(out, before);
-        fputs(" -> ", out);
-        write_value(out, after);
-    }
+    if (!words->out)
+        words->out = cli_must(open_memstream(&words->text, &words->length));
+    return words->out;
 }
 
-/* Keeps how `new` differs from `old`, or `gist` if there is no old. Frees all three. */
-static void note(declaration *set, qshm_subject subject, const char *key, json_t *old, json_t *new,
-                 json_t *gist)
+static void keep(declaration *set, qshm_subject subject, const char *key, detail *words)
+{
+    if (!words->out)
+        return;
+    fclose(words->out);
+    json_object_set_new_nocheck(set->details[subject], text_key(key),
+                                json_stringn_nocheck(words->text, words->length));
+    set->detail_count++;
+    free(words->text);
+}
+
+static void write_difference(FILE *out, const field *part, const json_t *before,
+                             const json_t *after)
+{
+    fprintf(out, "\n    %s:", part->name);
+    if (part->type == FIELD_ENV) {
+        write_missing_variables(out, before, after, '-');
+        write_missing_variables(out, after, before, '+');
+        return;
+    }
+    fputc(' ', out);
+    write_value(out, before);
+    fputs(" -> ", out);
+    write_value(out, after);
+}
+
+static void note_changed(declaration *set, qshm_subject subject, const char *key, const void *old,
+                         const void *new)
 {
     static const field *const tables[] = {[QSHM_JOBS] = job_fields,
                                           [QSHM_TRIGGERS] = trigger_fields,
                                           [QSHM_CALENDARS] = calendar_fields};
-    if (old ? !json_equal(old, new) : gist != NULL) {
-        char *text = NULL;
-        size_t length = 0;
-        FILE *out = cli_must(open_memstream(&text, &length));
-        if (old) {
-            write_difference(out, tables[subject], old, new);
-        } else {
-            fputs(": ", out);
-            write_value(out, gist);
-        }
-        fclose(out);
-        json_object_set_new_nocheck(set->details[subject], text_key(key),
-                                    json_stringn_nocheck(text, length));
-        set->detail_count++;
-        free(text);
+    detail words = {0};
+    for (const field *part = tables[subject]; part->name; part++) {
+        if (field_is_alike(part, old, new))
+            continue;
+        json_t *before = field_show(part, old), *after = field_show(part, new);
+        if (before != after && !json_equal(before, after))
+            write_difference(stream_of(&words), part, before, after);
+        json_decref(before);
+        json_decref(after);
     }
-    json_decref(old);
-    json_decref(new);
+    keep(set, subject, key, &words);
+}
+
+/* Frees `gist`. */
+static void note_new(declaration *set, qshm_subject subject, const char *key, json_t *gist)
+{
+    detail words = {0};
+    if (gist) {
+        fputs(": ", stream_of(&words));
+        write_value(words.out, gist);
+    }
+    keep(set, subject, key, &words);
     json_decref(gist);
+}
+
+static json_t *gist_of(const qshm_job *job)
+{
+    const field *part = job_fields;
+    while (strcmp(part->name, job->handler ? "handler" : "command") != 0)
+        part++;
+    return field_show(part, job);
 }
 
 qshm_status declare_job(declaration *set, const qshm_job *job, qshm_error *err)
@@ -162,16 +193,15 @@ qshm_status declare_job(declaration *set, const qshm_job *job, qshm_error *err)
     advice_on_job(&set->advice, job);
     if (set->detail_count >= DETAILS_MAX)
         return QSHM_OK;
-    json_t *old = NULL, *new = fields_of_job(job);
     qshm_job_info *info;
     if (qshm_get_job(set->store, job->key, &info, NULL) == QSHM_OK) {
         qshm_job declared = *info->job;
         declared.data = info->declared_data;
-        old = fields_of_job(&declared);
+        note_changed(set, QSHM_JOBS, job->key, &declared, job);
         qshm_free(info);
+    } else {
+        note_new(set, QSHM_JOBS, job->key, gist_of(job));
     }
-    note(set, QSHM_JOBS, job->key, old, new,
-         json_incref(json_object_get(new, job->handler ? "handler" : "command")));
     return QSHM_OK;
 }
 
@@ -189,11 +219,10 @@ qshm_status declare_trigger(declaration *set, const qshm_trigger *trigger, qshm_
         qshm_trigger filled = *trigger;
         if (!filled.zone && info->trigger->zone)
             filled.zone = set->zone;
-        note(set, QSHM_TRIGGERS, trigger->key, fields_of_trigger(info->trigger),
-             fields_of_trigger(&filled), NULL);
+        note_changed(set, QSHM_TRIGGERS, trigger->key, info->trigger, &filled);
         qshm_free(info);
     } else if (qshm_describe(trigger, words, NULL, sizeof words, NULL) == QSHM_OK) {
-        note(set, QSHM_TRIGGERS, trigger->key, NULL, NULL, json_string_nocheck(words));
+        note_new(set, QSHM_TRIGGERS, trigger->key, json_string_nocheck(words));
     }
     return QSHM_OK;
 }
@@ -206,8 +235,7 @@ qshm_status declare_calendar(declaration *set, const qshm_calendar *calendar, qs
         qshm_get_calendar(set->store, calendar->name, &info, NULL) == QSHM_OK) {
         qshm_calendar filled = *calendar;
         filled.zone = filled.zone ? filled.zone : set->zone;
-        note(set, QSHM_CALENDARS, calendar->name, fields_of_calendar(info->calendar),
-             fields_of_calendar(&filled), NULL);
+        note_changed(set, QSHM_CALENDARS, calendar->name, info->calendar, &filled);
         qshm_free(info);
     }
     return status;
@@ -215,9 +243,9 @@ qshm_status declare_calendar(declaration *set, const qshm_calendar *calendar, qs
 
 qshm_status declare_queue(declaration *set, const char *queue, uint32_t limit, qshm_error *err)
 {
-    note(set, QSHM_QUEUES, queue, NULL, NULL,
-         limit ? json_sprintf("at most %s at once", text_count(limit, "run").text)
-               : json_string("no limit"));
+    note_new(set, QSHM_QUEUES, queue,
+             limit ? json_sprintf("at most %s at once", text_count(limit, "run").text)
+                   : json_string("no limit"));
     return qshm_batch_limit_queue(set->batch, queue, limit, err);
 }
 
@@ -241,8 +269,8 @@ static void write_change(void *context, qshm_subject subject, const char *key, q
         return;
     fprintf(so_far->out, "%c %s ", " +~-"[change], qshm_word(QSHM_WORDS_SUBJECT, subject));
     text_put(so_far->out, text_key(key));
-    const json_t *detail = json_object_get(so_far->set->details[subject], text_key(key));
-    fprintf(so_far->out, "%s\n", detail ? json_string_value(detail) : "");
+    const json_t *words = json_object_get(so_far->set->details[subject], text_key(key));
+    fprintf(so_far->out, "%s\n", words ? json_string_value(words) : "");
 }
 
 /* "jobs: 1 added, 2 unchanged; triggers: 1 changed" */

@@ -17,7 +17,7 @@ const field job_fields[] = {
     {"description", FIELD_TEXT, JOB(description)},
     {"command", FIELD_COMMAND, JOB(argv)},
     {"handler", FIELD_TEXT, JOB(handler)},
-    {"queue", FIELD_TEXT, JOB(queue)},
+    {"queue", FIELD_QUEUE, JOB(queue)},
     {"user", FIELD_TEXT, JOB(user)},
     {"directory", FIELD_DIRECTORY, JOB(directory), .alias = "dir"},
     {"path", FIELD_TEXT, JOB(path)},
@@ -165,9 +165,14 @@ static json_t *show_exclusion(const qshm_calendar *calendar)
     return list;
 }
 
+static bool is_once(const qshm_trigger *trigger)
+{
+    return trigger->kind == QSHM_SIMPLE && !trigger->interval_ms;
+}
+
 static json_t *show_schedule_part(const field *part, const qshm_trigger *trigger)
 {
-    bool once = trigger->kind == QSHM_SIMPLE && !trigger->interval_ms;
+    bool once = is_once(trigger);
     bool daily = trigger->kind == QSHM_DAILY_INTERVAL;
     switch (part->type) {
     case FIELD_AT:
@@ -206,16 +211,21 @@ static json_t *show_schedule_part(const field *part, const qshm_trigger *trigger
     }
 }
 
-static json_t *show(const field *part, const void *record)
+json_t *field_show(const field *part, const void *record)
 {
     const void *member = (const char *)record + part->offset;
     const char *const *text = member;
     const int64_t *number = member;
+    const qshm_job *job = record;
     const qshm_calendar *calendar = record;
     switch (part->type) {
     case FIELD_TEXT:
     case FIELD_DIRECTORY:
         return show_text(*text);
+    case FIELD_QUEUE:
+        return *text && strcmp(*text, job->handler ? job->handler : "commands") != 0
+                   ? show_text(*text)
+                   : NULL;
     case FIELD_KEY:
         return *text ? show_text(text_key(*text)) : NULL;
     case FIELD_FLAG:
@@ -239,11 +249,59 @@ static json_t *show(const field *part, const void *record)
     }
 }
 
+static bool same_text(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static bool same_texts(const char *const *a, const char *const *b)
+{
+    for (; a && b && *a && same_text(*a, *b); a++)
+        b++;
+    return a && b ? !*a && !*b : a == b;
+}
+
+static bool same_bytes(const qshm_bytes *a, const qshm_bytes *b)
+{
+    return a->length == b->length && (!a->length || memcmp(a->bytes, b->bytes, a->length) == 0);
+}
+
+static bool same_zone(const qshm_trigger *a, const qshm_trigger *b)
+{
+    return same_text(a->zone, b->zone);
+}
+
+bool field_is_alike(const field *part, const void *first, const void *second)
+{
+    const void *a = (const char *)first + part->offset, *b = (const char *)second + part->offset;
+    switch (part->type) {
+    case FIELD_TEXT:
+    case FIELD_KEY:
+    case FIELD_DIRECTORY:
+        return same_text(*(const char *const *)a, *(const char *const *)b);
+    case FIELD_COMMAND:
+    case FIELD_ENV:
+        return same_texts(*(const char *const *const *)a, *(const char *const *const *)b);
+    case FIELD_DATA:
+        return same_bytes(a, b);
+    case FIELD_NUMBER:
+    case FIELD_DURATION:
+    case FIELD_EVERY:
+        return *(const int64_t *)a == *(const int64_t *)b;
+    case FIELD_AT:
+    case FIELD_TIME:
+        return *(const int64_t *)a == *(const int64_t *)b && same_zone(first, second) &&
+               is_once(first) == is_once(second);
+    default:
+        return false;
+    }
+}
+
 static json_t *show_all(const field *table, const void *record)
 {
     json_t *object = cli_must(json_object());
     for (const field *part = table; part->name; part++) {
-        json_t *value = show(part, record);
+        json_t *value = field_show(part, record);
         if (value)
             json_object_set_new_nocheck(object, part->name, value);
     }
@@ -252,10 +310,7 @@ static json_t *show_all(const field *table, const void *record)
 
 json_t *fields_of_job(const qshm_job *job)
 {
-    qshm_job shown = *job;
-    if (job->queue && strcmp(job->queue, job->handler ? job->handler : "commands") == 0)
-        shown.queue = NULL;
-    return show_all(job_fields, &shown);
+    return show_all(job_fields, job);
 }
 
 json_t *fields_of_trigger(const qshm_trigger *trigger)

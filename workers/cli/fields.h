@@ -10,6 +10,7 @@
 typedef enum field_type {
     FIELD_TEXT = 1,
     FIELD_KEY,
+    FIELD_QUEUE,
     FIELD_DIRECTORY,
     FIELD_FLAG,
     FIELD_NUMBER,
@@ -52,5 +53,9 @@ extern const char *const field_weekdays[7]; /* from Sunday */
 json_t *fields_of_job(const qshm_job *job);
 json_t *fields_of_trigger(const qshm_trigger *trigger);
 json_t *fields_of_calendar(const qshm_calendar *calendar);
+/* One member of such an object, or NULL. */
+json_t *field_show(const field *part, const void *record);
+/* Whether two records are plainly alike in this part. If not, only showing both can tell. */
+bool field_is_alike(const field *part, const void *first, const void *second);
 
 #endif
