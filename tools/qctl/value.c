@@ -77,7 +77,8 @@ int64_t value_time(const node *value, const char *zone)
     int64_t ms = 0, later_ms = 0, now = wall_ms();
     qshm_error err;
     node_check(value, qshm_parse_time(value_text(value), zone, now, &ms, &err), &err);
-    if (value->file &&
+    bool dated = strspn(value->text, "0123456789") == 4 && value->text[4] == '-';
+    if (value->file && !dated &&
         qshm_parse_time(value->text, zone, now + 400LL * DAY_MS, &later_ms, NULL) == QSHM_OK &&
         later_ms != ms)
         node_die(value,
