@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Optional, Union
+from typing import Optional, Union
 
 from . import _values
 from ._errors import InvalidError
 from ._values import Duration, Time, Zone, duration_ms, flag, integer, text
 
-
-class Policy(NamedTuple):
-    allow_overlap: bool = False
-    persist_data: bool = False
-    recover: bool = False
-    timeout_ms: int = 0
-    retries: int = 0
-    retry_delay_ms: int = 0
-    retry_max_delay_ms: int = 0
-
-
-NO_POLICY = Policy()
+# Plain tuples of plain values: the garbage collector looks at one of those only once, but would
+# look at a named tuple, and all that holds one, again and again while a large batch grows.
+Policy = tuple[bool, bool, bool, int, int, int, int]  # as policy() makes it
+NO_POLICY: Policy = (False, False, False, 0, 0, 0, 0)
 Word = Optional[str]
 Schedule = tuple[Word, Word, Word, Word, Word, int, int, int, int, Word, int, int, int]
 JobFields = tuple[str, str, Optional[str], bytes, Policy]  # key, handler, description, data
@@ -36,7 +28,7 @@ def policy(
     retry_delay: Duration | None,
     retry_max_delay: Duration | None,
 ) -> Policy:
-    return Policy(
+    return (
         flag("allow_overlap", allow_overlap),
         flag("persist_data", persist_data),
         flag("recover", recover),
@@ -44,6 +36,21 @@ def policy(
         integer("retries", retries, 0),
         duration_ms("retry_delay", retry_delay),
         duration_ms("retry_max_delay", retry_max_delay),
+    )
+
+
+def overridden(
+    usual: Policy, recover: bool | None, timeout: Duration | None, retries: int | None
+) -> Policy:
+    overlap, persist, usual_recover, timeout_ms, usual_retries, delay_ms, max_delay_ms = usual
+    return (
+        overlap,
+        persist,
+        usual_recover if recover is None else flag("recover", recover),
+        timeout_ms if timeout is None else duration_ms("timeout", timeout),
+        usual_retries if retries is None else integer("retries", retries, 0),
+        delay_ms,
+        max_delay_ms,
     )
 
 

@@ -70,12 +70,8 @@ class _Adder(abc.ABC):
             )
         known = self._handlers.by_name.get(text("handler", name))
         policy = NO_POLICY if known is None else known.policy
-        if recover is not None:
-            policy = policy._replace(recover=flag("recover", recover))
-        if timeout is not None:
-            policy = policy._replace(timeout_ms=duration_ms("timeout", timeout))
-        if retries is not None:
-            policy = policy._replace(retries=integer("retries", retries, 0))
+        if recover is not None or timeout is not None or retries is not None:
+            policy = _definitions.overridden(policy, recover, timeout, retries)
         schedule = _definitions.schedule(
             cron=cron, every=every, at=at, delay=delay, tz=tz, until=until, count=count,
             misfire=misfire, jitter=jitter, priority=priority,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Mapping
 from datetime import date, datetime, timedelta, timezone, tzinfo
@@ -111,10 +112,16 @@ def _ms_of_date(value: date, zone: str | None) -> float:
     return _native.parse_time(when.isoformat(timespec="seconds"), zone, 0) + when.microsecond / 1000
 
 
+@functools.lru_cache(maxsize=1024)
+def _known_zone(name: str) -> str:
+    """Raises if there is no such zone. Finding that out reads its file."""
+    _native.parse_time("2000-01-01", text("tz", name), 0)
+    return name
+
+
 def zone_name(zone: Zone) -> str:
     if isinstance(zone, str):
-        _native.parse_time("2000-01-01", text("tz", zone), 0)  # raises if there is no such zone
-        return zone
+        return _known_zone(zone)
     if not isinstance(zone, tzinfo):
         raise wrong_type("tz", zone, "a zone's name or a ZoneInfo")
     name = getattr(zone, "key", None) or getattr(zone, "zone", None)  # zoneinfo, pytz
