@@ -16,7 +16,6 @@ static void expect(bool truth)
 
 static qshm_status check_entry(void *context, const crontab_entry *entry, qshm_error *err)
 {
-    (void)err;
     unsigned *last_line = context;
     expect(entry->line > *last_line);
     *last_line = entry->line;
@@ -30,8 +29,7 @@ static qshm_status check_entry(void *context, const crontab_entry *entry, qshm_e
     for (const char *const *variable = entry->variables; *variable; variable++)
         expect(strchr(*variable, '=') && !strpbrk(*variable, "\r\n"));
     translation plain;
-    qshm_error err;
-    if (dialect_translate(entry, &plain, &err) == QSHM_OK)
+    if (dialect_translate(entry, &plain, err) == QSHM_OK)
         expect(!plain.cron || !strchr(plain.cron, '~'));
     free(plain.cron);
     free(crontab_expand(entry->command, entry->variables));

@@ -14,7 +14,7 @@ static qshm_store *store;
 static qshm_loop *loop;
 static struct {
     atomic_int calls, recoveries, declarations, events[QSHM_POOL_RECOVERING + 1];
-    atomic_int pid;
+    atomic_int pid, starts, leavings;
     atomic_bool release, refuse;
     _Atomic int64_t scheduled_ms[2];
 } * seen;
@@ -349,6 +349,26 @@ static void count_event(void *context, qshm_pool_event event)
 {
     (void)context;
     seen->events[event]++;
+}
+
+static void count_worker(void *context, bool starting)
+{
+    (void)context;
+    if (starting)
+        seen->pid = getpid();
+    ++*(starting ? &seen->starts : &seen->leavings);
+}
+
+TEST(each_worker_tells_of_its_start_and_of_an_orderly_end)
+{
+    given_a_store();
+    pid_t pool = rig_start(store, HANDLER(hold),
+                           (qshm_pool_options){.workers = 1, .on_worker = count_worker});
+    EVENTUALLY(seen->starts == 1);
+    kill(seen->pid, SIGKILL);
+    EVENTUALLY(seen->starts == 2);
+    rig_stop(pool);
+    ck_assert_int_eq(seen->leavings, 1);
 }
 
 TEST(sighup_declares_again_and_an_error_then_is_only_logged)
