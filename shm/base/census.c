@@ -47,6 +47,11 @@ uint32_t census_get(const struct census *census, uint64_t hash)
     return census->capacity ? place_of(census, hash + !hash)->number : 0;
 }
 
+void census_prefetch(const struct census *census, uint64_t hash)
+{
+    __builtin_prefetch(&census->entries[hash & (census->capacity - 1)], 1);
+}
+
 void census_free(struct census *census)
 {
     free(census->entries);

@@ -16,6 +16,8 @@ bool census_reserve(struct census *census, size_t more);
 /* The number of a hash, which starts at 0. Allocates nothing: there must be room. */
 uint32_t *census_at(struct census *census, uint64_t hash);
 uint32_t census_get(const struct census *census, uint64_t hash);
+/* For a census that has been given room. */
+void census_prefetch(const struct census *census, uint64_t hash);
 void census_free(struct census *census);
 
 #endif

@@ -75,7 +75,15 @@ void arena_free(struct undo *undo, const struct arena *arena, uint32_t slot)
 
 /* A bucket has the first slot of its chain, and above that a bit for each key that has been in it
  * since it was last empty. So looking for a new key seldom has to fetch a record. */
-#define SLOT_MASK ((1u << ARENA_SLOT_BITS) - 1)
+static unsigned slot_bits(const struct arena *arena)
+{
+    return 32 - (unsigned)__builtin_clz(arena->capacity | 1);
+}
+
+static uint32_t slot_in(const struct arena *arena, uint32_t word)
+{
+    return word & ((1u << slot_bits(arena)) - 1);
+}
 
 struct bucket {
     const uint32_t *word;
@@ -86,7 +94,7 @@ static inline struct bucket bucket_for(const struct arena *arena, uint32_t scope
 {
     uint64_t hash = hash_bytes(arena->blobs->seed ^ (uint64_t)scope << 32, name.bytes, name.length);
     return (struct bucket){&arena->buckets[hash_to_range(hash, arena->capacity)],
-                           (SLOT_MASK + 1) << hash_to_range(hash << 32, 32 - ARENA_SLOT_BITS)};
+                           0x80000000u >> hash_to_range(hash << 32, 32 - slot_bits(arena))};
 }
 
 static struct bucket bucket_of(const struct arena *arena, const struct record *record)
@@ -104,8 +112,8 @@ void index_add(struct undo *undo, const struct arena *arena, uint32_t slot)
     edit_state(undo, arena);
     struct record *record = edit(undo, arena, slot);
     struct bucket bucket = bucket_of(arena, record);
-    record->next = *bucket.word & SLOT_MASK;
-    undo_set(undo, bucket.word, (*bucket.word & ~SLOT_MASK) | bucket.bit | slot);
+    record->next = slot_in(arena, *bucket.word);
+    undo_set(undo, bucket.word, (*bucket.word - record->next + slot) | bucket.bit);
 }
 
 void index_remove(struct undo *undo, const struct arena *arena, uint32_t slot)
@@ -113,9 +121,9 @@ void index_remove(struct undo *undo, const struct arena *arena, uint32_t slot)
     edit_state(undo, arena);
     const struct record *record = arena_at(arena, slot);
     const uint32_t *link = bucket_of(arena, record).word;
-    while ((*link & SLOT_MASK) != slot)
-        link = &arena_at(arena, *link & SLOT_MASK)->next;
-    undo_set(undo, link, record->next ? (*link & ~SLOT_MASK) | record->next : 0);
+    while (slot_in(arena, *link) != slot)
+        link = &arena_at(arena, slot_in(arena, *link))->next;
+    undo_set(undo, link, record->next ? *link - slot + record->next : 0);
 }
 
 /* A reader passes a view of the arena's state. */
@@ -125,7 +133,7 @@ static ALWAYS_INLINE uint32_t find(const struct arena *arena, const struct view 
     struct bucket bucket = bucket_for(arena, scope, name);
     uint32_t word;
     view_copy(view, &word, bucket.word, sizeof word);
-    uint32_t slot = word & bucket.bit ? word & SLOT_MASK : 0;
+    uint32_t slot = word & bucket.bit ? slot_in(arena, word) : 0;
     for (uint32_t steps = arena->capacity; slot && slot <= arena->capacity && steps; steps--) {
         const struct record *record = arena_at(arena, slot);
         struct record copy;
@@ -231,7 +239,7 @@ const char *arena_check(const struct arena *arena, uint32_t *indexed)
     *indexed = 0;
     for (const uint32_t *bucket = arena->buckets; bucket < arena->buckets + arena->capacity;
          bucket++)
-        for (uint32_t slot = *bucket & SLOT_MASK; slot; slot = arena_at(arena, slot)->next)
+        for (uint32_t slot = slot_in(arena, *bucket); slot; slot = arena_at(arena, slot)->next)
             if (slot > state->high || !arena_at(arena, slot)->serial || ++*indexed > used ||
                 !is_in_bucket(arena, slot, bucket))
                 return "the key index is broken";

@@ -6,7 +6,6 @@
 #include "base/bytes.h"
 #include "segment/blob.h"
 
-#define ARENA_SLOT_BITS 27
 #define NAME_INLINE 19
 #define ARENA_STATE_TAG 0xffff
 

@@ -34,11 +34,16 @@ void qshm_batch_close(qshm_batch *batch)
     free(batch);
 }
 
-/* Leaves in `*hash` the one under which the key is, or would be, counted. */
+static uint64_t first_hash(const qshm_batch *batch, qshm_subject subject, qshm_bytes key)
+{
+    return hash_bytes(batch->store->blobs.seed + subject, key.bytes, key.length);
+}
+
+/* Raises `*hash` to the one under which the key is, or would be, counted. */
 static const struct step *find(const qshm_batch *batch, qshm_subject subject, qshm_bytes key,
                                uint64_t *hash)
 {
-    for (*hash = hash_bytes(batch->store->blobs.seed + subject, key.bytes, key.length);; ++*hash) {
+    for (;; ++*hash) {
         uint32_t number = census_get(&batch->steps, *hash);
         if (!number)
             return NULL;
@@ -51,14 +56,15 @@ static const struct step *find(const qshm_batch *batch, qshm_subject subject, qs
 
 const struct step *batch_find(const qshm_batch *batch, qshm_subject subject, qshm_bytes key)
 {
-    uint64_t hash;
+    uint64_t hash = first_hash(batch, subject, key);
     return find(batch, subject, key, &hash);
 }
 
 struct entry {
-    char key[KEY_ROOM];
-    size_t length;
+    qshm_subject subject;
+    qshm_bytes key;
     uint64_t hash;
+    char text[KEY_ROOM];
 };
 
 static qshm_status screen(qshm_batch *batch, const struct request *request, struct entry *entry,
@@ -68,38 +74,53 @@ static qshm_status screen(qshm_batch *batch, const struct request *request, stru
     struct request checked = *request;
     checked.now_ms = 1;
     TRY(change_prepare(batch->store, &checked, &change, batch->zone, err));
-    qshm_subject subject = change_subject(request);
     const struct key *key = request->job       ? &change.job.key
                             : request->trigger ? &change.trigger.key
                                                : &change.key;
     const char *name = request->calendar ? request->calendar->name : request->key;
-    if (subject == QSHM_JOBS || subject == QSHM_TRIGGERS)
-        entry->length = key_format(key, entry->key);
-    else
-        entry->length = (size_t)(stpcpy(entry->key, name ? name : "") - entry->key);
-    if (find(batch, subject, (qshm_bytes){entry->key, entry->length}, &entry->hash))
-        return fail(err, QSHM_EEXISTS, "%s \"%s\" is given twice\nGive each a name of its own.",
-                    qshm_word(QSHM_WORDS_SUBJECT, (int)subject), entry->key);
+    entry->subject = change_subject(request);
+    entry->key = entry->subject == QSHM_JOBS || entry->subject == QSHM_TRIGGERS
+                     ? (qshm_bytes){entry->text, key_format(key, entry->text)}
+                     : bytes_of(name ? name : "");
+    entry->hash = first_hash(batch, entry->subject, entry->key);
+    census_prefetch(&batch->steps, entry->hash);
     return QSHM_OK;
 }
 
-/* Adds all of up to two requests, or neither. */
+/* Leaves steps behind when it fails. Packing comes first, while the census is fetched. */
+static qshm_status add_each(qshm_batch *batch, const struct request *requests, size_t count,
+                            qshm_error *err)
+{
+    struct script *script = &batch->script;
+    struct entry entries[2];
+    if (!census_reserve(&batch->steps, count))
+        return fail_memory(err);
+    for (size_t i = 0; i < count; i++)
+        TRY(screen(batch, &requests[i], &entries[i], err));
+    for (size_t i = 0; i < count; i++)
+        TRY(script_add(script, &requests[i], entries[i].key, err));
+    for (struct entry *entry = entries; entry < entries + count; entry++)
+        if (find(batch, entry->subject, entry->key, &entry->hash))
+            return fail(err, QSHM_EEXISTS, "%s \"%s\" is given twice\nGive each a name of its own.",
+                        qshm_word(QSHM_WORDS_SUBJECT, (int)entry->subject),
+                        (const char *)entry->key.bytes);
+    for (size_t i = 0; i < count; i++)
+        *census_at(&batch->steps, entries[i].hash) = (uint32_t)(script->count - count + i + 1);
+    script->steps[script->count - 1].came_with_job =
+        count == 2 && !strcmp(requests[0].job->key, requests[1].trigger->job);
+    return QSHM_OK;
+}
+
+/* Adds one request, or a job and a trigger; or else nothing. */
 static qshm_status add_all(qshm_batch *batch, const struct request *requests, size_t count,
                            qshm_error *err)
 {
-    struct entry entries[2];
-    size_t before = batch->script.count;
-    qshm_status status = census_reserve(&batch->steps, count) ? QSHM_OK : fail_memory(err);
-    for (size_t i = 0; i < count && status == QSHM_OK; i++) {
-        status = screen(batch, &requests[i], &entries[i], err);
-        if (status == QSHM_OK)
-            status = script_add(&batch->script, &requests[i],
-                                (qshm_bytes){entries[i].key, entries[i].length}, err);
+    size_t count_before = batch->script.count, used_before = batch->script.used;
+    qshm_status status = add_each(batch, requests, count, err);
+    if (status != QSHM_OK) {
+        batch->script.count = count_before;
+        batch->script.used = used_before;
     }
-    for (size_t i = 0; i < count && status == QSHM_OK; i++)
-        *census_at(&batch->steps, entries[i].hash) = (uint32_t)(before + i + 1);
-    if (status != QSHM_OK)
-        batch->script.count = before;
     msgpack_zone_clear(batch->zone);
     return status;
 }

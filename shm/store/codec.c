@@ -231,6 +231,20 @@ static inline bool get_field(const struct field *field, const void *record, unio
     }
 }
 
+struct fixed_buffer {
+    char *at, *end; /* `at` is NULL once it has overflowed */
+};
+
+static int write_fixed(void *context, const char *bytes, size_t length)
+{
+    struct fixed_buffer *buffer = context;
+    bool fits = buffer->at && length <= (size_t)(buffer->end - buffer->at);
+    buffer->at = fits ? mempcpy(buffer->at, bytes, length) : NULL;
+    return 0;
+}
+
+static void pack_record(struct fixed_buffer *buffer, const struct shape *shape, const void *record);
+
 static void pack_text(msgpack_packer *packer, const char *text)
 {
     msgpack_pack_str_with_body(packer, text, strlen(text));
@@ -272,43 +286,33 @@ static void pack_value(msgpack_packer *packer, const struct field *field, const 
                                 (uint16_t)date->year * 10000u + date->month * 100u + date->day);
         break;
     case NESTED:
-        codec_pack(packer, field->shape, value->nested);
+        pack_record(packer->data, field->shape, value->nested);
         break;
     }
 }
 
-void codec_pack(msgpack_packer *packer, const struct shape *shape, const void *record)
+/* Each record has a packer of its own, so that the compiler sees what that calls. */
+static IN_ONE_PIECE void pack_record(struct fixed_buffer *buffer, const struct shape *shape,
+                                     const void *record)
 {
+    msgpack_packer packer = {buffer, write_fixed};
     union value values[32];
-    uint32_t present = 0;
-    for (size_t number = 0; number < shape->count; number++)
-        present |= (uint32_t)get_field(&shape->fields[number], record, &values[number]) << number;
-    msgpack_pack_map(packer, (size_t)__builtin_popcount(present));
-    for (; present; present &= present - 1) {
-        int number = __builtin_ctz(present);
-        msgpack_pack_uint8(packer, (uint8_t)number);
-        pack_value(packer, &shape->fields[number], &values[number]);
+    uint8_t numbers[32], count = 0;
+    for (uint8_t number = 0; number < shape->count; number++) {
+        numbers[count] = number;
+        count += get_field(&shape->fields[number], record, &values[count]);
     }
-}
-
-struct fixed_buffer {
-    char *at, *end; /* `at` is NULL once it has overflowed */
-};
-
-static int write_fixed(void *context, const char *bytes, size_t length)
-{
-    struct fixed_buffer *buffer = context;
-    bool fits = buffer->at && length <= (size_t)(buffer->end - buffer->at);
-    buffer->at = fits ? mempcpy(buffer->at, bytes, length) : NULL;
-    return 0;
+    msgpack_pack_map(&packer, count);
+    for (uint8_t i = 0; i < count; i++) {
+        msgpack_pack_uint8(&packer, numbers[i]);
+        pack_value(&packer, &shape->fields[numbers[i]], &values[i]);
+    }
 }
 
 qshm_bytes codec_pack_into(char *buffer, size_t size, const struct shape *shape, const void *record)
 {
     struct fixed_buffer fixed = {buffer, buffer + size};
-    msgpack_packer packer;
-    msgpack_packer_init(&packer, &fixed, write_fixed);
-    codec_pack(&packer, shape, record);
+    pack_record(&fixed, shape, record);
     return fixed.at ? (qshm_bytes){buffer, (size_t)(fixed.at - buffer)} : (qshm_bytes){0};
 }
 
@@ -409,13 +413,19 @@ static bool unpack_record(const msgpack_object *object, const struct shape *shap
     return true;
 }
 
-qshm_status codec_unpack(qshm_bytes packed, const struct shape *shape, void *record,
-                         msgpack_zone *zone, qshm_error *err)
+qshm_status codec_unpack_whole(qshm_bytes packed, const struct shape *shape, void *record,
+                               msgpack_zone *zone, qshm_error *err)
 {
     msgpack_object object = {.type = MSGPACK_OBJECT_NIL};
-    if (packed.length && packed_length(packed.bytes, packed.length) == packed.length)
+    if (packed.length)
         msgpack_unpack(packed.bytes, packed.length, NULL, zone, &object);
     if (!unpack_record(&object, shape, record, zone, 0))
         return fail(err, QSHM_ECORRUPT, "a stored record has a field that makes no sense");
     return QSHM_OK;
+}
+
+/* msgpack-c allocates what a count claims, before it has seen that so much follows. */
+qshm_bytes codec_if_whole(qshm_bytes packed)
+{
+    return packed_length(packed.bytes, packed.length) == packed.length ? packed : (qshm_bytes){0};
 }

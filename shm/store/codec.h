@@ -111,10 +111,19 @@ struct shape;
 extern const struct shape request_shape, settings_shape, totals_shape, number_shape, data_shape,
     stored_calendar_shape, job_state_shape, trigger_state_shape, fire_shape, event_shape;
 
-void codec_pack(msgpack_packer *packer, const struct shape *shape, const void *record);
-/* Takes any bytes. Strings go to `zone`; bytes point into `packed`. */
-qshm_status codec_unpack(qshm_bytes packed, const struct shape *shape, void *record,
-                         msgpack_zone *zone, qshm_error *err);
+/* The bytes if they are one whole MessagePack value, and else none. */
+qshm_bytes codec_if_whole(qshm_bytes packed);
+/* Takes what codec_if_whole or codec_pack_into gave. Strings go to `zone`; bytes point into
+ * `packed`. */
+qshm_status codec_unpack_whole(qshm_bytes packed, const struct shape *shape, void *record,
+                               msgpack_zone *zone, qshm_error *err);
+
+/* Takes any bytes. */
+static inline qshm_status codec_unpack(qshm_bytes packed, const struct shape *shape, void *record,
+                                       msgpack_zone *zone, qshm_error *err)
+{
+    return codec_unpack_whole(codec_if_whole(packed), shape, record, zone, err);
+}
 
 /* Allocates nothing. The bytes are NULL if the buffer is too small. */
 qshm_bytes codec_pack_into(char *buffer, size_t size, const struct shape *shape,

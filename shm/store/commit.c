@@ -77,10 +77,11 @@ static enum fate fate_of_job(const struct commit *commit, const struct key *key)
 }
 
 /* Tells a trigger what the rest of the batch does to the things that it needs. */
-static qshm_status acquaint(struct commit *commit, struct change *change, qshm_error *err)
+static qshm_status acquaint(struct commit *commit, struct change *change, bool came_with_job,
+                            qshm_error *err)
 {
     const struct trigger_draft *draft = &change->trigger;
-    change->job_fate = fate_of_job(commit, &draft->job);
+    change->job_fate = came_with_job ? FATE_STORED : fate_of_job(commit, &draft->job);
     if (draft->flags & TRIGGER_FOLLOWS)
         change->leader_fate = fate_of_job(commit, &draft->leader);
     const struct step *step = NULL;
@@ -109,7 +110,7 @@ static qshm_status prepare(struct commit *commit, size_t first, size_t count, qs
         TRY(script_prepare(commit->store, &commit->ordered, step, &commit->changes[i], commit->zone,
                            err));
         if (step->action == DO_PUT_TRIGGER)
-            TRY(acquaint(commit, &commit->changes[i], err));
+            TRY(acquaint(commit, &commit->changes[i], step->came_with_job, err));
     }
     return QSHM_OK;
 }
@@ -283,14 +284,14 @@ qshm_status qshm_batch_commit(qshm_batch *batch, unsigned flags, qshm_change_fn 
     commit->ordered.common = (struct request){.source = batch->source,
                                               .flags = flags & ~(unsigned)QSHM_PRUNE,
                                               .now_ms = store_now(batch->store)};
-    size_t own_count = batch->script.count, own_bytes = batch->script.bytes.size;
+    size_t own_count = batch->script.count, own_bytes = batch->script.used;
     qshm_status status = commit->calendar_zone ? make(commit, flags, err) : fail_memory(err);
     for (size_t i = 0; report && status == QSHM_OK && i < commit->ordered.count; i++) {
         const struct step *step = &commit->ordered.steps[i];
         report(context, step->subject, step_key(&commit->ordered, step), step->outcome);
     }
     batch->script.count = own_count;
-    batch->script.bytes.size = own_bytes;
+    batch->script.used = own_bytes;
     msgpack_zone_clear(batch->zone);
     msgpack_zone_free(commit->calendar_zone);
     census_free(&commit->pruned);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #define SPAN_BYTES (64 << 10)
+#define USUAL_STEP_BYTES (2 * KEY_ROOM)
 #define STAGED_COMMON 0 /* the tables of the file */
 #define STAGED_STEPS 1
 
@@ -13,61 +14,68 @@ _Static_assert(ACTION_COUNT <= 16, "a step's action has four bits");
 
 void script_free(struct script *script)
 {
-    msgpack_sbuffer_destroy(&script->bytes);
+    free(script->bytes);
     free(script->steps);
 }
 
-struct appender {
-    msgpack_sbuffer *bytes;
-    bool failed;
-};
-
-static int append(void *context, const char *bytes, size_t length)
-{
-    struct appender *appender = context;
-    appender->failed |= length && msgpack_sbuffer_write(appender->bytes, bytes, length) != 0;
-    return 0;
-}
-
-/* Adds the request if there is one, else its packed form. */
-static qshm_status add(struct script *script, qshm_bytes key, const struct request *request,
-                       qshm_bytes packed, qshm_error *err)
+/* Makes room for one more step, of at least so many bytes. */
+static bool make_room(struct script *script, size_t length)
 {
     if (script->count == script->capacity) {
         size_t capacity = 2 * script->capacity + 16;
         struct step *steps = reallocarray(script->steps, capacity, sizeof *steps);
         if (!steps)
-            return fail_memory(err);
+            return false;
         script->steps = steps;
         script->capacity = capacity;
     }
-    struct step step = {
-        .at = script->bytes.size, .key_length = (uint16_t)key.length, .outcome = QSHM_CHANGED};
-    struct appender appender = {&script->bytes, false};
-    append(&appender, key.bytes, key.length);
-    append(&appender, "", 1);
-    if (request) {
-        msgpack_packer packer;
-        msgpack_packer_init(&packer, &appender, append);
-        codec_pack(&packer, &request_shape, request);
-        step.action = request->action;
-        step.subject = change_subject(request);
-    } else {
-        append(&appender, packed.bytes, packed.length);
+    if (length > script->size - script->used) {
+        size_t size = 2 * script->size + length;
+        char *bytes = realloc(script->bytes, size);
+        if (!bytes)
+            return false;
+        script->bytes = bytes;
+        script->size = size;
     }
-    if (appender.failed) {
-        script->bytes.size = step.at;
-        return fail_memory(err);
-    }
-    step.length = (uint32_t)(script->bytes.size - step.at - key.length - 1);
-    script->steps[script->count++] = step;
-    return QSHM_OK;
+    return true;
+}
+
+/* For a request that already lies where the next step's does. */
+static struct step *close_step(struct script *script, qshm_bytes key, size_t length)
+{
+    struct step *step = &script->steps[script->count++];
+    *step = (struct step){script->used, (uint32_t)length, (uint16_t)key.length,
+                          .outcome = QSHM_CHANGED};
+    *(char *)mempcpy(script->bytes + script->used, key.bytes, key.length) = 0;
+    script->used += key.length + 1 + length;
+    return step;
 }
 
 qshm_status script_add(struct script *script, const struct request *request, qshm_bytes key,
                        qshm_error *err)
 {
-    return add(script, key, request, (qshm_bytes){0}, err);
+    qshm_bytes packed = {0};
+    for (size_t wanted = USUAL_STEP_BYTES; !packed.bytes;
+         wanted = script->size - script->used + 1) {
+        if (!make_room(script, wanted))
+            return fail_memory(err);
+        size_t at = script->used + key.length + 1;
+        packed = codec_pack_into(script->bytes + at, script->size - at, &request_shape, request);
+    }
+    struct step *step = close_step(script, key, packed.length);
+    step->action = request->action;
+    step->subject = change_subject(request);
+    return QSHM_OK;
+}
+
+static qshm_status add_packed(struct script *script, qshm_bytes packed, qshm_error *err)
+{
+    if (!make_room(script, 1 + packed.length))
+        return fail_memory(err);
+    if (packed.length)
+        memcpy(script->bytes + script->used + 1, packed.bytes, packed.length);
+    close_step(script, bytes_of(""), packed.length);
+    return QSHM_OK;
 }
 
 static qshm_bytes packed_request(const struct script *script, const struct step *step)
@@ -79,7 +87,7 @@ qshm_status script_prepare(qshm_store *store, const struct script *script, const
                            struct change *change, msgpack_zone *zone, qshm_error *err)
 {
     struct request request;
-    TRY(codec_unpack(packed_request(script, step), &request_shape, &request, zone, err));
+    TRY(codec_unpack_whole(packed_request(script, step), &request_shape, &request, zone, err));
     request.source = script->common.source;
     request.now_ms = script->common.now_ms;
     request.flags |= script->common.flags;
@@ -122,7 +130,7 @@ static qshm_status read_record(void *context, const struct journal_record *recor
     struct reading *reading = context;
     struct request *common = &reading->script->common;
     if (record->table == STAGED_STEPS)
-        return add(reading->script, bytes_of(""), NULL, record->value, err);
+        return add_packed(reading->script, codec_if_whole(record->value), err);
     TRY(codec_unpack(record->value, &request_shape, common, reading->zone, err));
     return common->source ? source_check(common->source, err) : QSHM_OK;
 }

@@ -11,11 +11,13 @@ struct step {
     uint32_t length;
     uint16_t key_length;
     uint8_t action : 4, subject : 4;
-    uint8_t outcome;
+    uint8_t outcome : 7;
+    bool came_with_job : 1; /* a trigger that was given together with its job */
 };
 
 struct script {
-    msgpack_sbuffer bytes;
+    char *bytes;
+    size_t used, size;
     struct step *steps;
     size_t count, capacity;
     struct request common; /* the source, flags and time of every step */
@@ -23,7 +25,7 @@ struct script {
 
 static inline const char *step_key(const struct script *script, const struct step *step)
 {
-    return script->bytes.data + step->at;
+    return script->bytes + step->at;
 }
 
 void script_free(struct script *script);

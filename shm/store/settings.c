@@ -13,7 +13,7 @@
 #define DEFAULT_HISTORY_MS (INT64_C(7) * 86400000)
 #define DEFAULT_HISTORY_BYTES (32 * MIB)
 #define GROUP_EACH_UP_TO 16384 /* jobs; beyond that, they are expected to share groups */
-#define RECORDS_MAX 100000000  /* with the reserves, within ARENA_SLOT_BITS */
+#define RECORDS_MAX 100000000  /* leaves the buckets of arena.c five bits to filter with */
 #define GROUPS_MAX ((1 << GROUP_BITS) - 1)
 #define FILE_BYTES_MAX 512
 
