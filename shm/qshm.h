@@ -724,7 +724,8 @@ qshm_status qshm_parse_time(const char *text, const char *zone, int64_t now_ms, 
 /* "2027-03-01T09:00:00+01:00", with milliseconds if there are any. 40 bytes are enough. */
 qshm_status qshm_format_time(int64_t ms, const char *zone, char *text, size_t size,
                              qshm_error *err);
-/* The name of the caller's zone: from TZ, then /etc/localtime, else "UTC". */
+/* The name of the caller's zone: from TZ, then /etc/localtime, else "UTC". This call, the two
+ * before it and qshm_preview see a change to the files within a second. */
 qshm_status qshm_local_zone(char *name, size_t size, qshm_error *err);
 
 typedef enum qshm_vocabulary {

@@ -104,6 +104,12 @@ static inline bool record_has_key(const struct arena *arena, const struct record
 
 void index_add(struct undo *undo, const struct arena *arena, uint32_t slot);
 void index_remove(struct undo *undo, const struct arena *arena, uint32_t slot);
+/* Equal long names are one blob, and short ones are padded with zeros. */
+static inline bool records_share_key(const struct record *a, const struct record *b)
+{
+    return a->scope == b->scope && !memcmp(&a->name, &b->name, sizeof a->name);
+}
+
 /* For the lock's holder: the slot with this key, or 0. */
 uint32_t index_find(const struct arena *arena, uint32_t scope, qshm_bytes name);
 void index_prefetch(const struct arena *arena, uint32_t scope, qshm_bytes name);

@@ -27,16 +27,15 @@ static inline void shift_order(struct due_node *node, unsigned from, int by)
 {
     typedef int8_t lanes __attribute__((vector_size(16)));
     lanes places = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    lanes shifted[DUE_CELLS / sizeof(lanes)], own, other;
-    const char *order = (const char *)node + offsetof(struct due_node, order);
-    UNROLLED_FOR (size_t i = 0; i < DUE_CELLS / sizeof(lanes); i++)
-    {
-        lanes stays = places + (int8_t)(i * sizeof own) < (int8_t)from;
-        memcpy(&own, order + i * sizeof own, sizeof own);
-        memcpy(&other, order + i * sizeof own + by, sizeof own);
-        shifted[i] = (own & stays) | (other & ~stays);
+    char *order = (char *)node + offsetof(struct due_node, order);
+    UNROLLED_FOR (size_t done = 0; done < DUE_CELLS; done += sizeof(lanes)) {
+        size_t at = by > 0 ? done : DUE_CELLS - sizeof(lanes) - done;
+        lanes own, other, stays = places + (int8_t)at < (int8_t)from;
+        memcpy(&own, order + at, sizeof own);
+        memcpy(&other, order + at + by, sizeof other);
+        own = (own & stays) | (other & ~stays);
+        memcpy(order + at, &own, sizeof own);
     }
-    memcpy(node->order, shifted, sizeof shifted);
 }
 
 static void put_in_node(struct undo *undo, const struct due_node *node, unsigned at,
@@ -140,10 +139,10 @@ static inline unsigned place_after(const struct due *due, const struct due_node 
 {
     uint64_t when = key->when;
     size_t at = low;
-    UNROLLED_FOR (size_t step = DUE_CELLS / 4; step; step /= 4) at +=
-        step * ((size_t)(due_entry_at(node, at + step - 1)->when <= when) +
-                (due_entry_at(node, at + 2 * step - 1)->when <= when) +
-                (due_entry_at(node, at + 3 * step - 1)->when <= when));
+    UNROLLED_FOR (size_t step = DUE_CELLS / 4; step; step /= 4)
+        at += step * ((size_t)(due_entry_at(node, at + step - 1)->when <= when) +
+                      (due_entry_at(node, at + 2 * step - 1)->when <= when) +
+                      (due_entry_at(node, at + 3 * step - 1)->when <= when));
     const struct due_entry *last = due_entry_at(node, at - (at > 0));
     /* What fires together arrives at its next time in order, so the last tie is tried first. */
     if (last->when != when || at == low || due->tie(due->context, last, key) <= 0)
@@ -159,7 +158,7 @@ static void fetch(const struct due_node *node)
 
 /* Fills in all but the place in the leaf, and does not wait for the leaf to reach the cache. */
 static void find_leaf(const struct due *due, uint32_t root, const struct due_entry *key,
-                    struct path *path)
+                      struct path *path)
 {
     const struct due_node *node = &due->nodes[root];
     path->top = node->level;
@@ -196,7 +195,7 @@ static struct due_entry split(struct undo *undo, const struct due *due, const st
 }
 
 static OUT_OF_LINE void insert_by_splitting(struct undo *undo, const struct due *due,
-const uint32_t *root, struct due_entry entry)
+                                            const uint32_t *root, struct due_entry entry)
 {
     struct path path;
     find_leaf(due, *root, &entry, &path);
@@ -229,7 +228,8 @@ static void insert_in_leaf(struct undo *undo, const struct due *due, const struc
         insert_by_splitting(undo, due, &tree->root, *entry);
 }
 
-static OUT_OF_LINE void move_in(struct undo *undo, const struct due *due, const struct due_tree *tree)
+static OUT_OF_LINE void move_in(struct undo *undo, const struct due *due,
+                                const struct due_tree *tree)
 {
     struct due_waiting *waiting = undo_bytes(undo, &tree->waiting, sizeof *waiting);
     insert_in_leaf(undo, due, tree, &due->nodes[waiting->leaf], &waiting->entry);
@@ -331,8 +331,8 @@ static uint32_t first_at_level(const struct due *due, uint32_t slot, unsigned le
     return slot;
 }
 
-static OUT_OF_LINE void remove_anywhere(struct undo *undo, const struct due *due,
-                                        const struct due_tree *tree, struct due_entry entry)
+OUT_OF_LINE void due_remove(struct undo *undo, const struct due *due, const struct due_tree *tree,
+                            struct due_entry entry)
 {
     struct path path;
     if (tree->waiting.leaf)
@@ -343,14 +343,14 @@ static OUT_OF_LINE void remove_anywhere(struct undo *undo, const struct due *due
     undo_set(undo, &tree->first_leaf, first_at_level(due, tree->root, 0));
 }
 
-void due_remove(struct undo *undo, const struct due *due, const struct due_tree *tree,
-                const struct due_entry *entry)
+bool due_remove_first(struct undo *undo, const struct due *due, const struct due_tree *tree,
+                      uint32_t item)
 {
     const struct due_node *leaf = &due->nodes[tree->first_leaf];
-    if (due_entry_at(leaf, 0)->item == entry->item && leaf->count > 1)
-        take_from_node(undo, leaf, 0);
-    else
-        remove_anywhere(undo, due, tree, *entry);
+    if (due_entry_at(leaf, 0)->item != item || leaf->count == 1)
+        return false;
+    take_from_node(undo, leaf, 0);
+    return true;
 }
 
 OUT_OF_LINE const struct due_entry *due_far_ahead(const struct due *due,
@@ -395,8 +395,8 @@ static void peek_below(struct peek *peek, uint32_t slot, unsigned above)
     }
 }
 
-size_t due_peek(const struct due *due, const struct due_tree *tree, uint64_t until, struct due_entry *entries,
-                size_t max)
+size_t due_peek(const struct due *due, const struct due_tree *tree, uint64_t until,
+                struct due_entry *entries, size_t max)
 {
     struct due_waiting waiting = ((const volatile struct due_tree *)tree)->waiting;
     struct peek peek = {due, until, entries, 0, max};

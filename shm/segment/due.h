@@ -62,9 +62,12 @@ struct due {
     const void *context;
 };
 
+/* The way to the first entry takes a node in each tree, and one more for each level below its root.
+ */
 static inline uint32_t due_nodes_for(uint32_t entries, uint32_t trees)
 {
-    return entries / (DUE_HALF - 1) + entries / (DUE_HALF * DUE_HALF) + 2 * trees +
+    uint32_t branching = entries / DUE_HALF < trees ? entries / DUE_HALF : trees;
+    return entries / (DUE_HALF - 1) + trees + branching + entries / (DUE_HALF * DUE_HALF) +
            2 * DUE_DEPTH_MAX;
 }
 
@@ -95,12 +98,15 @@ static inline const struct due_entry *due_ahead(const struct due *due, const str
 void due_insert(struct undo *undo, const struct due *due, const struct due_tree *tree,
                 const struct due_entry *entry);
 void due_remove(struct undo *undo, const struct due *due, const struct due_tree *tree,
-                const struct due_entry *entry);
+                struct due_entry entry);
+/* Mostly succeeds if the item is the first; else changes nothing, and leaves it to due_remove. */
+bool due_remove_first(struct undo *undo, const struct due *due, const struct due_tree *tree,
+                      uint32_t item);
 
 /* Without the lock: copies about the first `max` entries before `until`, as hints. Returns how
  * many. */
-size_t due_peek(const struct due *due, const struct due_tree *tree, uint64_t until, struct due_entry *entries,
-                size_t max);
+size_t due_peek(const struct due *due, const struct due_tree *tree, uint64_t until,
+                struct due_entry *entries, size_t max);
 
 /* Tells whether a leaf's entry is right; only then is it given to the tie-breaker. */
 typedef bool due_entry_fn(void *context, const struct due_entry *entry);

@@ -12,6 +12,7 @@
 #define RING_BYTES ((uint64_t)2 << 20)
 #define RING_MESSAGES 16384
 #define RING_MESSAGE_MAX 6144
+#define RING_SLACK 32 /* bytes after a message on which its writer may scribble */
 
 struct ring_place {
     uint64_t sequence; /* of the last message */
@@ -29,7 +30,7 @@ struct ring {
     uint64_t touched;   /* no position at or after this has been written */
     uint64_t positions[RING_MESSAGES];
     /* A message that starts near the end runs on past it, so none is ever in two pieces. */
-    char bytes[RING_BYTES + sizeof(struct ring_message) + RING_MESSAGE_MAX];
+    char bytes[RING_BYTES + sizeof(struct ring_message) + RING_MESSAGE_MAX + RING_SLACK];
 };
 
 static inline struct ring_message *ring_at(const struct ring *ring, uint64_t position)
@@ -48,8 +49,8 @@ static inline void *ring_add(struct ring *ring, struct ring_place *place, size_t
     uint64_t position = place->position, end = ring_after(position, length);
     uint64_t sequence = ++place->sequence;
     place->position = end;
-    if (end > ring->touched)
-        __atomic_store_n(&ring->touched, end, __ATOMIC_RELAXED);
+    if (end + RING_SLACK > ring->touched)
+        __atomic_store_n(&ring->touched, end + RING_SLACK, __ATOMIC_RELAXED);
     __atomic_thread_fence(__ATOMIC_RELEASE);
     __atomic_store_n(&ring->positions[sequence % RING_MESSAGES], position, __ATOMIC_RELAXED);
     struct ring_message *message = ring_at(ring, position);

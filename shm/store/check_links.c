@@ -154,8 +154,9 @@ static void check_queues(struct check *check)
             duty->watcher > store->settings.workers || duty->cover > store->settings.workers)
             check_note(check, record_nouns[TAG_QUEUE], slot, "its counts are wrong");
         check->queue = slot;
-        check_note(check, "the due index of queue", slot,
-                   due_check_tree(&store->due, &queue->due, entry_is_right, check, &nodes));
+        check_note(
+            check, "the due index of queue", slot,
+            due_check_tree(&store->due, &store->due_trees[slot], entry_is_right, check, &nodes));
     }
     if (!check->faults)
         check_note(check, "due index", 0,

@@ -136,7 +136,7 @@ static struct stored_fire fire_of(const struct sink *sink, const struct trigger 
     keys_of(sink->store, job_at(sink->store, trigger->job), trigger, keys);
     return (struct stored_fire){
         .job = keys->text,
-        .trigger = strcmp(keys->text, keys_trigger(keys)) ? keys_trigger(keys) : NULL,
+        .trigger = keys->trigger_at ? keys_trigger(keys) : NULL,
         .extra = extra.id,
         .ticket = extra.ticket,
         .scheduled_ms = extra.scheduled_ms,

@@ -19,17 +19,19 @@ struct event *event_add(struct txn *txn, qshm_event_kind kind, qshm_subject subj
                         const struct keys *keys, const char *message)
 {
     qshm_bytes kept = message ? end_of(message) : (qshm_bytes){0};
-    size_t keys_length = keys->job_length + keys->trigger_length + (size_t)2;
     struct event *event = ring_add(&txn->store->header->events, &txn->totals->events,
-                                   sizeof *event + keys_length + kept.length + 1);
+                                   offsetof(struct event, text) + keys->length + kept.length + 1);
     *event = (struct event){.time_ms = txn->now_ms,
                             .pid = process_id,
                             .uid = txn->store->uid,
                             .kind = kind,
                             .subject = subject,
-                            .job_length = keys->job_length,
-                            .trigger_length = keys->trigger_length};
-    char *end = mempcpy(event->text, keys->text, keys_length);
+                            .trigger_at = keys->trigger_at,
+                            .message_at = keys->length};
+    memcpy(event->text, keys->text, RING_SLACK);
+    if (keys->length > RING_SLACK)
+        memcpy(event->text, keys->text, keys->length);
+    char *end = event->text + keys->length;
     if (kept.length)
         end = mempcpy(end, kept.bytes, kept.length);
     *end = 0;
@@ -73,11 +75,12 @@ bool event_is_sound(const qshm_event *event)
 
 bool event_unpack(const struct event *event, size_t length, uint64_t sequence, qshm_event *unpacked)
 {
-    if (length < sizeof *event + event->job_length + event->trigger_length + 3)
+    if (length <= offsetof(struct event, text) + event->message_at ||
+        event->trigger_at >= event->message_at)
         return false;
-    const char *trigger = event->text + event->job_length + 1;
-    const char *message = trigger + event->trigger_length + 1;
-    if (trigger[-1] || message[-1] || event->text[length - sizeof *event - 1])
+    const char *trigger = event->text + event->trigger_at,
+               *message = event->text + event->message_at;
+    if ((event->trigger_at && trigger[-1]) || message[-1] || ((const char *)event)[length - 1])
         return false;
     bool misfired = event->kind == QSHM_EVENT_MISFIRED;
     *unpacked = (qshm_event){

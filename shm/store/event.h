@@ -5,9 +5,10 @@
 #include "store/key.h"
 #include "store/txn.h"
 
-/* The keys of a job and of a trigger, each with its NUL. Either may be empty. */
+/* The keys of a job and of a trigger, each with its NUL. Either may be empty. Usually they are
+ * the same, and then there is only one. */
 struct keys {
-    uint16_t job_length, trigger_length;
+    uint16_t trigger_at, length;
     char text[2 * KEY_ROOM];
 };
 
@@ -28,8 +29,8 @@ struct event {
     uint32_t uid, attempt;
     uint8_t kind, subject, outcome, cause;
     uint8_t will_retry, skipped_more;
-    uint16_t job_length, trigger_length;
-    char text[]; /* the two keys and the message */
+    uint16_t trigger_at, message_at;
+    char text[]; /* the keys and the message */
 };
 
 /* Room for a copy. */
@@ -39,7 +40,7 @@ struct event_copy {
 
 static inline const char *keys_trigger(const struct keys *keys)
 {
-    return keys->text + keys->job_length + 1;
+    return keys->text + keys->trigger_at;
 }
 
 /* Either record may be NULL. */
@@ -47,10 +48,14 @@ static ALWAYS_INLINE void keys_of(const qshm_store *store, const struct job *job
                                   const struct trigger *trigger, struct keys *keys)
 {
     keys->text[0] = 0;
-    keys->job_length = job ? (uint16_t)key_of(store, NULL, &job->record, keys->text) : 0;
-    char *rest = keys->text + keys->job_length + 1;
-    *rest = 0;
-    keys->trigger_length = trigger ? (uint16_t)key_of(store, NULL, &trigger->record, rest) : 0;
+    size_t length = 1 + (job ? key_of(store, NULL, &job->record, keys->text) : 0);
+    keys->trigger_at = 0;
+    if (!job || !trigger || !records_share_key(&job->record, &trigger->record)) {
+        keys->trigger_at = (uint16_t)length;
+        keys->text[length] = 0;
+        length += 1 + (trigger ? key_of(store, NULL, &trigger->record, keys->text + length) : 0);
+    }
+    keys->length = (uint16_t)length;
 }
 
 /* Adds an event of the calling process, now. The caller fills in what else is not zero. */

@@ -10,28 +10,29 @@
 #include "store/timing.h"
 #include "store/watch.h"
 
-static const struct queue *first_queue(const qshm_store *store, const struct worker *worker,
-                                       const struct due_entry **first)
+static const struct due_tree *first_tree(const qshm_store *store, const struct worker *worker,
+                                         const struct due_entry **first)
 {
-    const struct queue *found = NULL;
+    const struct due_tree *found = NULL;
     *first = NULL;
     for (uint32_t i = 0; i < worker->queue_count; i++) {
         const struct queue *queue = queue_at(store, worker->queues[i]);
+        const struct due_tree *tree = &store->due_trees[worker->queues[i]];
         const struct due_entry *entry =
-            queue_is_at_limit(queue) ? NULL : due_first(&store->due, &queue->due);
+            queue_is_at_limit(queue) ? NULL : due_first(&store->due, tree);
         if (entry && (!found || entry->when < (*first)->when ||
                       (entry->when == (*first)->when && order_tie(store, entry, *first) < 0))) {
             *first = entry;
-            found = queue;
+            found = tree;
         }
     }
     return found;
 }
 
 /* The records of a fire are seldom in the cache, but it is known which come next. */
-static void fetch_ahead(const qshm_store *store, const struct queue *queue)
+static void fetch_ahead(const qshm_store *store, const struct due_tree *tree)
 {
-    const struct due_entry *entry = due_ahead(&store->due, &queue->due);
+    const struct due_entry *entry = due_ahead(&store->due, tree);
     if (!entry)
         return;
     const char *trigger = (const char *)trigger_at(store, entry->item);
@@ -50,13 +51,13 @@ const struct trigger *fire_pick(struct txn *txn, const qshm_worker *worker, int6
     const qshm_store *store = txn->store;
     do {
         const struct due_entry *first;
-        const struct queue *queue = first_queue(store, worker->record, &first);
+        const struct due_tree *tree = first_tree(store, worker->record, &first);
         *more = false;
-        if (!queue)
+        if (!tree)
             return NULL;
         const struct trigger *trigger = trigger_at(store, first->item);
         bool is_due = entry_due_ms(first) <= limit_ms;
-        fetch_ahead(store, queue);
+        fetch_ahead(store, tree);
         if (trigger->progress.searching)
             trigger_search(txn, trigger);
         else if (!trigger_is_late(txn, trigger) || !trigger_misfire(txn, trigger, NULL))

@@ -47,6 +47,7 @@ static uint64_t place_all(qshm_store *store)
     store->runs = place(&placer, runs + 1, sizeof(struct run));
     store->workers = place(&placer, settings->workers + 1, sizeof(struct worker));
     store->seats = place(&placer, settings->workers + 1, sizeof(struct seat));
+    store->due_trees = place(&placer, settings->queues + 1, sizeof(struct due_tree));
     store->duties = place(&placer, settings->queues + 1, sizeof(struct duty));
 
     struct due *due = &store->due;

@@ -121,7 +121,6 @@ struct group {
 
 struct queue {
     struct record record;
-    struct due_tree due;
     uint32_t jobs, workers, runs, limit;
 };
 
@@ -292,6 +291,7 @@ struct qshm_store {
     const struct run *runs; /* 1 to run_capacity; the first are the workers' own */
     const struct worker *workers;
     struct seat *seats;
+    const struct due_tree *due_trees; /* by queue, as are the duties */
     struct duty *duties;
     uint32_t run_capacity;
     struct settings settings;

@@ -203,8 +203,7 @@ static qshm_status list_soonest(qshm_cursor *cursor, qshm_error *err)
     }
     uint64_t too_late = UINT64_MAX;
     EACH_RECORD (queue, &store->arenas[TAG_QUEUE]) {
-        count +=
-            due_peek(&store->due, &queue_at(store, queue)->due, too_late, entries + count, max);
+        count += due_peek(&store->due, &store->due_trees[queue], too_late, entries + count, max);
         if (count >= 2 * max) {
             count = keep_soonest(entries, count, max);
             too_late = entries[max - 1].when;

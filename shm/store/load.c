@@ -456,8 +456,8 @@ qshm_status loader_visit_run(void *context, const struct journal_record *record,
         trigger.length > QSHM_KEY_MAX)
         return fail(err, QSHM_ECORRUPT, "a run on record for %s makes no sense",
                     loader->store->dir);
-    keys.job_length = (uint16_t)job.length;
-    keys.trigger_length = (uint16_t)trigger.length;
+    keys.trigger_at = bytes_equal(job, trigger) ? 0 : (uint16_t)(job.length + 1);
+    keys.length = (uint16_t)(keys.trigger_at + trigger.length + 1);
     snprintf(keys.text, sizeof keys.text, "%s%c%s", run.job, 0, run.trigger ? run.trigger : "");
     if (loader->txn.totals->events.sequence - run.sequence < RING_MESSAGES)
         put_in_ring(&loader->txn, &run, &keys);

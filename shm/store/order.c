@@ -47,7 +47,8 @@ static const struct group *group_of(const qshm_store *store, const struct due_en
     return group_at(store, slot <= store->arenas[TAG_GROUP].capacity ? (uint32_t)slot : 0);
 }
 
-static OUT_OF_LINE int compare_keys(const qshm_store *store, const struct due_entry *a, const struct due_entry *b)
+static OUT_OF_LINE int compare_keys(const qshm_store *store, const struct due_entry *a,
+                                    const struct due_entry *b)
 {
     const struct group *a_group = group_of(store, a), *b_group = group_of(store, b);
     if (a_group != b_group)
@@ -62,7 +63,8 @@ int order_tie(const void *context, const struct due_entry *a, const struct due_e
 {
     const qshm_store *store = context;
     const struct group *a_group = group_of(store, a), *b_group = group_of(store, b);
-    int order = compare(a_group->order, b_group->order) | (a_group == b_group) * compare(a->rank, b->rank);
+    int order =
+        compare(a_group->order, b_group->order) | (a_group == b_group) * compare(a->rank, b->rank);
     return order ? order : compare_keys(store, a, b);
 }
 
@@ -128,8 +130,9 @@ void order_unindex(struct txn *txn, const struct job *job)
     if (!(job->flags & JOB_INDEXED))
         return;
     qshm_store *store = txn->store;
-    struct due_entry entry = order_entry(store, trigger_at(store, job->head));
-    due_remove(&txn->undo, &store->due, &queue_at(store, job->queue)->due, &entry);
+    const struct due_tree *tree = &store->due_trees[job->queue];
+    if (!due_remove_first(&txn->undo, &store->due, tree, job->head))
+        due_remove(&txn->undo, &store->due, tree, order_entry(store, trigger_at(store, job->head)));
     job_edit(txn, job)->flags &= ~JOB_INDEXED;
 }
 
@@ -140,16 +143,16 @@ void order_index(struct txn *txn, const struct job *job)
     } else if (!(job->flags & JOB_INDEXED)) {
         qshm_store *store = txn->store;
         struct due_entry entry = order_entry(store, trigger_at(store, job->head));
-        due_insert(&txn->undo, &store->due, &queue_at(store, job->queue)->due, &entry);
+        due_insert(&txn->undo, &store->due, &store->due_trees[job->queue], &entry);
         job_edit(txn, job)->flags |= JOB_INDEXED;
         txn_stir(txn, job->queue);
     }
 }
 
-void order_leave(struct txn *txn, const struct trigger *trigger)
+void order_leave(struct txn *txn, const struct job *found, const struct trigger *trigger)
 {
     const qshm_store *store = txn->store;
-    struct job *job = job_edit(txn, job_at(store, trigger->job));
+    struct job *job = job_edit(txn, found);
     uint32_t slot = trigger_slot(store, trigger);
     if (job->head == slot)
         order_unindex(txn, job);
@@ -163,10 +166,10 @@ void order_leave(struct txn *txn, const struct trigger *trigger)
             job->head = first;
 }
 
-void order_enter(struct txn *txn, const struct trigger *trigger)
+void order_enter(struct txn *txn, const struct job *found, const struct trigger *trigger)
 {
     const qshm_store *store = txn->store;
-    struct job *job = job_edit(txn, job_at(store, trigger->job));
+    struct job *job = job_edit(txn, found);
     uint32_t slot = trigger_slot(store, trigger);
     if (!job->root) {
         job->root = job->head = slot;

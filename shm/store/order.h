@@ -49,8 +49,8 @@ uint64_t order_rank_in(const qshm_store *store, uint32_t group, const union name
 
 /* A queued trigger leaves before its time or its state changes, and enters afterwards. Either may
  * take its job out of the due index, so order_index must follow. */
-void order_leave(struct txn *txn, const struct trigger *trigger);
-void order_enter(struct txn *txn, const struct trigger *trigger);
+void order_leave(struct txn *txn, const struct job *job, const struct trigger *trigger);
+void order_enter(struct txn *txn, const struct job *job, const struct trigger *trigger);
 /* Puts the job in its queue's due index, or takes it out, as it now should be. */
 void order_index(struct txn *txn, const struct job *job);
 void order_unindex(struct txn *txn, const struct job *job);

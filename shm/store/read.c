@@ -99,7 +99,8 @@ qshm_status read_job(struct reading *reading, uint32_t slot, qshm_error *err)
     if (failed || !pointers)
         return fail_memory(err);
     if (!job_unpack(terms, command, pointers, count, &out->job, &out->info.source) ||
-        data_check(out->job.data, NULL) || data_check(out->info.declared_data, NULL))
+        data_check(out->job.data, NULL) ||
+        (job.data != job.declared_data && data_check(out->info.declared_data, NULL)))
         return fail_damaged(store, "a job's definition makes no sense", err);
     job_set_options(&out->job, job.flags);
     out->job.key = out->key;
@@ -297,7 +298,7 @@ qshm_status read_queue(struct reading *reading, uint32_t slot, qshm_error *err)
     qshm_queue_info *info = read_named(reading, TAG_QUEUE, slot, &queue.record, sizeof *info);
     if (!info)
         return fail_memory(err);
-    due_peek(&reading->store->due, &queue.due, UINT64_MAX, &first, 1);
+    due_peek(&reading->store->due, &reading->store->due_trees[slot], UINT64_MAX, &first, 1);
     *info = (qshm_queue_info){(const char *)(info + 1),
                               sane_time(entry_due_ms(&first)),
                               queue.jobs,

@@ -43,9 +43,10 @@ static uint32_t jitter_for(const qshm_store *store, const struct trigger *trigge
 void trigger_settle(struct txn *txn, const struct trigger *trigger, qshm_state state,
                     const struct progress *progress)
 {
+    const struct job *job = job_at(txn->store, trigger->job);
     struct trigger *edited = trigger_edit(txn, trigger);
     if (trigger_is_queued(trigger))
-        order_leave(txn, trigger);
+        order_leave(txn, job, trigger);
     count_state(txn, trigger, -1);
     if (progress) {
         edited->progress = *progress;
@@ -55,8 +56,8 @@ void trigger_settle(struct txn *txn, const struct trigger *trigger, qshm_state s
     edited->state = has_future || !state || state == QSHM_ERROR ? state : QSHM_COMPLETE;
     count_state(txn, trigger, 1);
     if (trigger_is_queued(trigger))
-        order_enter(txn, trigger);
-    order_index(txn, job_at(txn->store, trigger->job));
+        order_enter(txn, job, trigger);
+    order_index(txn, job);
     txn->steps++;
 }
 

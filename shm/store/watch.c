@@ -32,7 +32,7 @@ static int64_t next_look_ms(const struct txn *txn, uint16_t slot)
 {
     const struct queue *queue = queue_at(txn->store, slot);
     const struct due_entry *first =
-        queue_is_at_limit(queue) ? NULL : due_first(&txn->store->due, &queue->due);
+        queue_is_at_limit(queue) ? NULL : due_first(&txn->store->due, &txn->store->due_trees[slot]);
     int64_t latest_ms = txn->now_ms + WATCH_MS;
     return first && entry_due_ms(first) < latest_ms ? entry_due_ms(first) : latest_ms;
 }

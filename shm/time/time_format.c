@@ -3,34 +3,7 @@
 #include "time/zone_read.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
-#include <time.h>
-
-/* A listing formats a million times in one zone, so each thread keeps its latest for a second. */
-static _Thread_local struct {
-    bool valid, local;
-    time_t second;
-    char name[ZONE_NAME_MAX + 2]; /* or TZ, for the local zone */
-    struct zone zone;
-} latest;
-
-static qshm_status load_latest(const char *zone, qshm_error *err)
-{
-    const char *name = zone ? zone : getenv("TZ");
-    if (!name)
-        name = "/etc/localtime";
-    time_t second = time(NULL);
-    if (latest.valid && latest.second == second && latest.local == !zone &&
-        !strcmp(latest.name, name))
-        return QSHM_OK;
-    latest.valid = false;
-    TRY(zone_load_or_local(zone, &latest.zone, err));
-    latest.valid = snprintf(latest.name, sizeof latest.name, "%s", name) <= ZONE_NAME_MAX;
-    latest.local = !zone;
-    latest.second = second;
-    return QSHM_OK;
-}
 
 /* Writes a separator, then the last `width` digits of `value`. */
 static char *put(char *at, char separator, int64_t value, int width)
@@ -48,8 +21,9 @@ qshm_status qshm_format_time(int64_t ms, const char *zone, char *text, size_t si
                     "the time %" PRId64 " is out of range\n"
                     "Times are Unix milliseconds, from 1970 to 9999.",
                     ms);
-    TRY(load_latest(zone, err));
-    int64_t wall = zone_wall(&latest.zone, ms), in_day = wall - day_at(wall) * DAY_MS;
+    struct zone rules;
+    TRY(zone_load_or_local(zone, &rules, err));
+    int64_t wall = zone_wall(&rules, ms), in_day = wall - day_at(wall) * DAY_MS;
     int64_t offset = wall < ms ? ms - wall : wall - ms;
     struct date date = date_of(day_at(wall));
 

@@ -1,5 +1,6 @@
 /* zone_load.c - finds the zone that a name stands for. An unknown name never means UTC. */
 #include "base/error.h"
+#include "time/recent.h"
 #include "time/scan.h"
 #include "time/zone_read.h"
 
@@ -143,8 +144,13 @@ qshm_status zone_load(const char *name, struct zone *zone, qshm_error *err)
 qshm_status zone_load_or_local(const char *name, struct zone *zone, qshm_error *err)
 {
     char local[ZONE_NAME_MAX + 1];
-    if (name)
-        return zone_load(name, zone, err);
-    TRY(qshm_local_zone(local, sizeof local, err));
-    return zone_load(local, zone, err);
+    if (!name) {
+        TRY(qshm_local_zone(local, sizeof local, err));
+        name = local;
+    }
+    if (!recent_recall(RECENT_ZONE, name, zone)) {
+        TRY(zone_load(name, zone, err));
+        recent_keep(RECENT_ZONE, name, zone);
+    }
+    return QSHM_OK;
 }

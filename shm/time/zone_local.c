@@ -1,5 +1,6 @@
 /* zone_local.c - names the caller's zone so that any process gets the same zone from zone_load. */
 #include "base/error.h"
+#include "time/recent.h"
 #include "time/zone_read.h"
 
 #include <errno.h>
@@ -40,6 +41,17 @@ static const char *name_of_file(const char *path, char target[PATH_MAX])
     return missing && !strcmp(path, SYSTEM_ZONE) ? "UTC" : path;
 }
 
+static const char *recent_name_of_file(const char *path, char room[PATH_MAX])
+{
+    if (recent_recall(RECENT_LOCAL_NAME, path, room))
+        return room;
+    const char *name = name_of_file(path, room);
+    char kept[ZONE_NAME_MAX + 1] = "";
+    if (memccpy(kept, name, 0, sizeof kept))
+        recent_keep(RECENT_LOCAL_NAME, path, kept);
+    return name;
+}
+
 qshm_status qshm_local_zone(char *name, size_t size, qshm_error *err)
 {
     char buffer[PATH_MAX];
@@ -50,7 +62,7 @@ qshm_status qshm_local_zone(char *name, size_t size, qshm_error *err)
     if (!*found) {
         found = "UTC";
     } else if (*found == '/') {
-        found = name_of_file(found, buffer);
+        found = recent_name_of_file(found, buffer);
     } else if (zone_rule_misleads(found)) {
         /* In TZ it means what POSIX says, which the quoted form leaves in no doubt. */
         int letters = (int)strcspn(found, "+-0123456789");

@@ -12,7 +12,7 @@ bool zone_read_rule(const char *text, struct zone *zone);
 bool zone_rule_misleads(const char *text);
 /* Reads a TZif file into a zeroed zone. Returns NULL, or what is wrong with the file. */
 const char *zone_read_tzif(const unsigned char *bytes, size_t length, struct zone *zone);
-/* zone_load, but NULL is the caller's own zone. */
+/* zone_load, but NULL is the caller's own zone, and what is given may be a second old. */
 qshm_status zone_load_or_local(const char *name, struct zone *zone, qshm_error *err);
 
 static inline const char *zone_directory(void)

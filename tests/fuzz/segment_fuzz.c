@@ -184,6 +184,7 @@ static void find_parts(const qshm_store *store)
     add_part(store->runs, store->settings.workers + 6, sizeof *store->runs);
     add_part(store->workers, 4, sizeof *store->workers);
     add_part(store->seats, 4, sizeof *store->seats);
+    add_part(store->due_trees, 4, sizeof *store->due_trees);
     add_part(store->duties, 4, sizeof *store->duties);
     add_part(store->due.nodes, header->due.high + 2, sizeof *store->due.nodes);
     add_part(store->blobs.chunks, header->blobs.high + 2, sizeof *store->blobs.chunks);

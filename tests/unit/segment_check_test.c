@@ -177,7 +177,7 @@ DAMAGE_TEST(damage_to_runs_and_workers_is_reported)
 
 DAMAGE_TEST(damage_to_the_due_index_is_reported)
 {
-    struct due_tree *tree = &WRITABLE(queue, queue_at(the.store, 1))->due;
+    struct due_tree *tree = WRITABLE(due_tree, &the.store->due_trees[1]);
     struct due_node *nodes = WRITABLE(due_node, the.store->due.nodes);
     struct due_entry *inner = WRITABLE(due_entry, due_entry_at(&nodes[tree->root], 1));
     struct due_node *leaf = &nodes[inner->link];

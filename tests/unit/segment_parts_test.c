@@ -182,7 +182,9 @@ static void insert(uint32_t item, uint32_t tree, uint64_t when)
 
 static void take_out(uint32_t item)
 {
-    due_remove(&undo, &due, &segment.trees[entries[item].link - 1], &entries[item]);
+    const struct due_tree *tree = &segment.trees[entries[item].link - 1];
+    if (!due_remove_first(&undo, &due, tree, item))
+        due_remove(&undo, &due, tree, entries[item]);
     entries[item].link = 0;
 }
 
@@ -461,6 +463,7 @@ TEST_TIMES(the_ring_gives_a_message_whole_or_not_at_all_and_keeps_the_latest, 2)
             memset(ring_add(&segment.ring, &before, longest), 0xff, longest);
         size_t length = length_of(place.sequence + 1, longest);
         void *message = ring_add(&segment.ring, &place, length);
+        memset((char *)message + length, 0xff, RING_SLACK);
         memset(message, (int)(place.sequence % 255), length);
         ring_publish(&segment.ring, place.sequence);
 
