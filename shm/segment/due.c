@@ -3,6 +3,7 @@
 #include <stddef.h>
 
 #define FAR_AHEAD 2
+#define NODES_IN_CACHE 128
 #define HEAD_BYTES offsetof(struct due_node, cells)
 
 /* The way down to a leaf. Index 0 is the leaf. */
@@ -161,13 +162,16 @@ static void find_leaf(const struct due *due, uint32_t root, const struct due_ent
                       struct path *path)
 {
     const struct due_node *node = &due->nodes[root];
+    bool is_cold = due->state->high > NODES_IN_CACHE;
     path->top = node->level;
+    if (is_cold && path->top < DUE_LARGE_LEVEL) /* one of many small trees */
+        fetch(node);
     for (unsigned level = path->top; level; level--) {
         unsigned at = place_after(due, node, 1, key) - 1;
         path->node[level] = node;
         path->at[level] = at;
         node = child_at(due, node, at);
-        if (path->top >= DUE_LARGE_LEVEL && level <= 2) /* the levels above stay in the cache */
+        if (is_cold && level <= DUE_LARGE_LEVEL) /* the levels above stay in the cache */
             fetch(node);
     }
     path->node[0] = node;

@@ -122,6 +122,8 @@ qshm_status mapping_create(struct mapping *mapping, const char *name, uint64_t s
      */
     if (name)
         madvise(mapping->header, size, MADV_POPULATE_WRITE);
+    else if (size >= LARGE_SEGMENT)
+        madvise(mapping->header, size, MADV_HUGEPAGE);
     *mapping->header = (struct mapping_header){MAGIC, layout, ABI, our_namespace(), 0, 0};
     return QSHM_OK;
 }
