@@ -27,7 +27,7 @@
 #endif
 
 #define HUGE_PAGE ((uint64_t)2 << 20)
-#define LARGE_SEGMENT (32 * HUGE_PAGE)
+#define LARGE_SEGMENT (16 * HUGE_PAGE)
 #define MAGIC "qshmseg"
 #ifdef __GLIBC__
 #define ABI ((uint32_t)sizeof(void *) << 8 | 'g')
@@ -44,7 +44,9 @@ static uint64_t our_namespace(void)
 /* Where a large segment's huge pages can be mapped whole. Only a hint. */
 static void *aligned_place(uint64_t size)
 {
-    char *room = size < LARGE_SEGMENT ? MAP_FAILED : mmap(NULL, size + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *room = size < LARGE_SEGMENT
+                     ? MAP_FAILED
+                     : mmap(NULL, size + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room == MAP_FAILED)
         return NULL;
     munmap(room, size + HUGE_PAGE);
@@ -54,8 +56,8 @@ static void *aligned_place(uint64_t size)
 static qshm_status map(struct mapping *mapping, bool writable, qshm_error *err)
 {
     int flags = mapping->fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
-    void *base =
-        mmap(aligned_place(mapping->size), mapping->size, PROT_READ | (writable ? PROT_WRITE : 0), flags, mapping->fd, 0);
+    void *base = mmap(aligned_place(mapping->size), mapping->size,
+                      PROT_READ | (writable ? PROT_WRITE : 0), flags, mapping->fd, 0);
     if (base == MAP_FAILED)
         return fail_errno(err, "could not map a segment of %llu MiB",
                           (unsigned long long)(mapping->size >> 20));

@@ -207,6 +207,9 @@ static void expect_trees_match(uint32_t items)
         EXPECT_SOUND(due_check_tree(&due, tree, is_in_model, NULL, &nodes));
         EXPECT(due_peek(&due, tree, UINT64_MAX, found, ITEMS) == count);
         EXPECT(!memcmp(found, sorted, count * sizeof *found));
+        size_t fewer = below((uint32_t)count + 1);
+        EXPECT(due_peek(&due, tree, UINT64_MAX, found, fewer) == fewer);
+        EXPECT(!memcmp(found, sorted, fewer * sizeof *found));
         EXPECT(count ? due_first(&due, tree)->item == sorted->item : !due_first(&due, tree));
     }
     EXPECT_SOUND(due_check_pool(&due, nodes));
@@ -268,6 +271,30 @@ TEST_TIMES(the_promised_nodes_suffice_for_the_sparsest_trees, 3)
             expect_trees_match(ITEMS);
     }
     expect_trees_match(ITEMS);
+}
+
+TEST(damage_to_an_entry_that_waits_for_its_leaf_is_reported)
+{
+    struct due_tree *tree = segment.trees;
+    uint32_t nodes = 0, item = 0;
+    due.capacity = due_nodes_for(ITEMS, 1);
+    for (; !tree->waiting.leaf; item++) {
+        insert(item, 0, item);
+        undo_commit(&undo);
+    }
+    struct due_waiting sound = tree->waiting;
+    const struct due_waiting damaged[] = {{sound.entry, tree->first_leaf},
+                                          {sound.entry, tree->root},
+                                          {sound.entry, UINT32_MAX},
+                                          {entries[item - 2], sound.leaf},
+                                          {{.item = 1}, sound.leaf}};
+    EXPECT_SOUND(due_check_tree(&due, tree, is_in_model, NULL, &nodes));
+    for (size_t i = 0; i < sizeof damaged / sizeof *damaged; i++) {
+        tree->waiting = damaged[i];
+        nodes = 0;
+        ck_assert_pstr_eq(due_check_tree(&due, tree, is_in_model, NULL, &nodes),
+                          "the entry that waits for its leaf is wrong");
+    }
 }
 
 /* A node for one entry is what the way to the first costs at worst, in each of many trees. */

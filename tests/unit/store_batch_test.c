@@ -151,6 +151,14 @@ MEMORY_TEST(a_key_given_twice_is_refused)
     ck_assert_uint_eq(seen_info().jobs.used, 100);
 }
 
+MEMORY_TEST(a_trigger_given_beside_one_job_still_needs_the_other_that_it_names)
+{
+    qshm_batch *batch = given_jobs(NULL, 0, 100, 10);
+    OK(qshm_batch_add(batch, JOB("h/j"), EVERY("h/t", 10, .job = "h/absent"), &the.err));
+    GIVES(QSHM_ENOTFOUND, when_committed(batch, 0));
+    ck_assert_uint_eq(seen_info().jobs.used, 0);
+}
+
 STORE_TEST(a_batch_cannot_add_a_trigger_to_a_job_that_it_removes)
 {
     for (int size = 1; size <= 100; size *= 100) {

@@ -334,3 +334,33 @@ TEST(dates_agree_with_libc_from_1969_to_10000)
             ck_abort_msg("day %lld", (long long)day);
     }
 }
+
+static int32_t recent_offset_ms(const char *name)
+{
+    ck_assert_int_eq(zone_load_or_local(name, &zone, NULL), QSHM_OK);
+    return zone_span(&zone, JANUARY).offset_ms;
+}
+
+TEST(recent_zones_are_never_taken_for_each_other)
+{
+    for (int minutes = 0; minutes < 2 * 720; minutes++) { /* more than there are places, twice */
+        char name[16];
+        snprintf(name, sizeof name, "+%02d:%02d", minutes % 720 / 60, minutes % 60);
+        ck_assert_int_eq(recent_offset_ms(name), minutes % 720 * MINUTE_MS);
+    }
+}
+
+TEST(a_recent_zone_follows_its_file_and_the_local_zone_its_link)
+{
+    char *path = in_test_dir("localtime");
+    setenv("TZ", path, 1);
+    ck_assert_int_eq(symlink(BERLIN, path), 0);
+    ck_assert_int_eq(recent_offset_ms(NULL), HOUR_MS);
+    ck_assert_int_eq(recent_offset_ms(path), HOUR_MS);
+    ck_assert_int_eq(unlink(path), 0);
+    ck_assert_int_eq(symlink(INSTALLED "/Asia/Tokyo", path), 0);
+    for (time_t then = time(NULL); time(NULL) == then;)
+        usleep(10000);
+    ck_assert_int_eq(recent_offset_ms(NULL), 9 * HOUR_MS);
+    ck_assert_int_eq(recent_offset_ms(path), 9 * HOUR_MS);
+}
