@@ -107,7 +107,8 @@ void index_remove(struct undo *undo, const struct arena *arena, uint32_t slot);
 /* Equal long names are one blob, and short ones are padded with zeros. */
 static inline bool records_share_key(const struct record *a, const struct record *b)
 {
-    return a->scope == b->scope && !memcmp(&a->name, &b->name, sizeof a->name);
+    return a->scope == b->scope && a->name.length == b->name.length &&
+           !memcmp(a->name.bytes, b->name.bytes, NAME_INLINE);
 }
 
 /* For the lock's holder: the slot with this key, or 0. */

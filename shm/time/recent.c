@@ -9,9 +9,9 @@
 #define PLACES 256 /* those that are never used take no memory */
 
 static struct place {
-    atomic_flag in_use;
     uint64_t context;
     time_t second;
+    atomic_flag in_use;
     char key[ZONE_NAME_MAX + 1];
     char value[sizeof(struct zone)];
 } places[PLACES];
