@@ -13,8 +13,9 @@ struct field_use {
     unsigned kinds; /* that use it */
 };
 
-static ALWAYS_INLINE qshm_status refuse_unused(const struct field_use *fields, size_t count, unsigned kind,
-                                        const char *kind_word, const char *noun, qshm_error *err)
+static ALWAYS_INLINE qshm_status refuse_unused(const struct field_use *fields, size_t count,
+                                               unsigned kind, const char *kind_word,
+                                               const char *noun, qshm_error *err)
 {
     UNROLLED_FOR (size_t i = 0; i < count; i++)
         if (fields[i].given && !(fields[i].kinds & KIND(kind)))

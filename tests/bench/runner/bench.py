@@ -60,7 +60,6 @@ def free_port():
 class Bench:
     def __init__(self, scratch, docs, quick):
         self.scratch, self.docs, self.quick = scratch, docs, quick
-        self.rounds = 1 if quick else 3
 
     def size(self, triggers):
         return max(triggers // 10, 1000) if self.quick else triggers
@@ -68,11 +67,13 @@ class Bench:
     def seconds(self, seconds):
         return seconds / 5 if self.quick else seconds
 
+    def in_turn(self, *systems, rounds=3):
+        """Runs the systems in turn, round after round, and gives each one's results."""
+        return zip(*([system() for system in systems] for _ in range(1 if self.quick else rounds)))
+
     def medians(self, *systems):
-        """Runs the systems in turn, round after round, and gives each one's median results."""
-        rounds = [[system() for system in systems] for _ in range(self.rounds)]
         return [{name: statistics.median(run[name] for run in runs) for name in runs[0]}
-                for runs in zip(*rounds)]
+                for runs in self.in_turn(*systems)]
 
     def run(self, program, measurement, seconds=2, **options):
         flags = [f"--{name}={value}" for name, value in options.items()]

@@ -1,5 +1,6 @@
 """The sections of docs/benchmarks.md. Each measures, judges by its targets and returns Markdown."""
 from functools import partial
+from statistics import median
 
 from tables import at_least, at_most, bar_chart, figure, table, times
 
@@ -18,15 +19,19 @@ def fires(bench):
             (1000, 1, "spread", 3), (1000, 16, "spread", 5), (1000, 1, "aligned", 4),
             (1000, 1, "cron", 40), (MILLION, 1, "spread", 8), (MILLION, 1, "aligned", 8)]:
         triggers = bench.size(triggers)
-        qshm, quartz = (result["fires_per_s"] for result in bench.medians(
+        ours, theirs = ([run["fires_per_s"] for run in runs] for runs in bench.in_turn(
             partial(bench.qshm, "fires", triggers=triggers, processes=processes, shape=shape),
-            partial(bench.quartz, triggers, processes, shape)))
+            partial(bench.quartz, triggers, processes, shape), rounds=5))
+        qshm, quartz = median(ours), median(theirs)
+        ratios = sorted(one / other for one, other in zip(ours, theirs))
         work = f"{triggers:,} {shape}, {processes_text(processes)}"
-        rows.append([work, qshm, quartz, *at_least(qshm / quartz, goal, "x")])
+        rows.append([work, qshm, quartz, *at_least(qshm / quartz, goal, "x"),
+                     f"{times(ratios[0])} to {times(ratios[-1])}"])
         bars[work] = {"qshm": qshm, "Quartz RAMJobStore": quartz}
     return "\n\n".join([
         bar_chart(bench.docs / "fires.png", "Fires per second, in memory", bars),
-        table(["Triggers", "qshm", "Quartz RAMJobStore", "Ratio", "Target"], rows)])
+        table(["Triggers", "qshm", "Quartz RAMJobStore", "Ratio", "Target", "Single rounds"],
+              rows)])
 
 
 def beside_peers(bench, durability, processes):
