@@ -93,8 +93,8 @@ void arena_renew(struct undo *undo, const struct arena *arena, uint32_t slot);
 /* Frees a record that is not in the index, and drops its name. */
 void arena_free(struct undo *undo, const struct arena *arena, uint32_t slot);
 
-static inline bool record_has_key(const struct arena *arena, const struct record *record,
-                                  uint32_t scope, qshm_bytes name)
+static ALWAYS_INLINE bool record_has_key(const struct arena *arena, const struct record *record,
+                                         uint32_t scope, qshm_bytes name)
 {
     if (record->scope != scope || record->name.length != name.length)
         return false;

@@ -151,7 +151,7 @@ static qshm_status finish_abandoned(qshm_store *store, qshm_error *err)
     return tidy(store, err);
 }
 
-qshm_status bulk_lock(qshm_store *store, qshm_error *err)
+OUT_OF_LINE qshm_status bulk_lock(qshm_store *store, qshm_error *err)
 {
     TRY(store_check_writable(store, err));
     TRY(mutex_lock(&store->header->bulk_lock, store->options.timeout_ms,
@@ -256,8 +256,8 @@ static qshm_status check_and_apply(struct txn *txn, struct change *changes, size
     return QSHM_OK;
 }
 
-qshm_status changes_make_at_once(qshm_store *store, struct change *changes, size_t count,
-                                 qshm_error *err)
+IN_ONE_PIECE qshm_status changes_make_at_once(qshm_store *store, struct change *changes,
+                                              size_t count, qshm_error *err)
 {
     struct txn txn;
     TRY(begin_between_bulk_work(store, &txn, count ? changes->request.now_ms : store_now(store),

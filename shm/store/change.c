@@ -111,6 +111,8 @@ void change_foresee(const qshm_store *store, struct change *change,
     if (change->request.action != DO_PUT_TRIGGER || draft->flags & TRIGGER_FOLLOWS)
         return;
     const struct schedule *schedule = &draft_plan(draft)->schedule;
+    if (schedule->kind == QSHM_SIMPLE && !schedule->end_ms && !draft->calendar.length)
+        return; /* nothing keeps it from firing at its start */
     if (schedule->misfire == QSHM_MISFIRE_ONCE && schedule->end_ms &&
         schedule->end_ms <= change->request.now_ms - schedule->misfire_threshold_ms) {
         change->never_fires = true; /* every time is missed, and none is caught up after the end */
@@ -288,7 +290,7 @@ qshm_status needs_check(const struct txn *txn, const struct needs *needs, qshm_e
 {
     const qshm_store *store = txn->store;
     const struct counts *counts = &store->header->counts;
-    for (unsigned tag = TAG_JOB; tag < ARENA_COUNT; tag++) {
+    UNROLLED_FOR (unsigned tag = TAG_JOB; tag < ARENA_COUNT; tag++) {
         if (needs->slots[tag] <= 0)
             continue;
         int64_t room = (tag == TAG_JOB ? store->settings.jobs : store->arenas[tag].capacity) -
@@ -398,7 +400,8 @@ static qshm_status apply_removal(struct txn *txn, struct change *change)
     return QSHM_OK;
 }
 
-qshm_status change_apply(struct txn *txn, struct change *change, struct walk *walk, qshm_error *err)
+OUT_OF_LINE qshm_status change_apply(struct txn *txn, struct change *change, struct walk *walk,
+                                     qshm_error *err)
 {
     const struct request *request = &change->request;
     if (change->outcome == QSHM_UNCHANGED)

@@ -29,8 +29,8 @@ static qshm_status make(qshm_store *store, struct request *requests, size_t coun
 {
     struct change changes[2];
     const qshm_trigger *trigger = requests[count - 1].trigger;
-    int64_t now_ms = store_now(store);
     key_prefetch(store, requests->job ? requests->job->key : NULL, trigger ? trigger->key : NULL);
+    int64_t now_ms = store_now(store);
     for (size_t i = 0; i < count; i++) {
         requests[i].now_ms = now_ms;
         TRY(change_prepare(store, &requests[i], &changes[i], zone, err));

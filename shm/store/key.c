@@ -135,7 +135,8 @@ uint32_t key_find_in(const qshm_store *store, enum tag tag, uint32_t group, qshm
 {
     const struct arena *arena = &store->arenas[tag];
     uint32_t *last = &store->workspace->last_found[tag];
-    for (uint32_t slot = *last; slot <= *last + 1 && slot <= arena->capacity; slot++)
+    uint32_t end = *last < arena->capacity ? *last + 1 : *last;
+    for (uint32_t slot = *last; slot <= end; slot++)
         if (record_has_key(arena, arena_at(arena, slot), group, name) &&
             (tag == TAG_JOB ||
              (trigger_at(store, slot)->flags & (TRIGGER_LIVE | TRIGGER_EXTRA)) == TRIGGER_LIVE))
