@@ -51,7 +51,9 @@ void trigger_skip_overdue(struct txn *txn, const struct trigger *trigger, const 
 {
     if (trigger->flags & TRIGGER_EXTRA) {
         int64_t scheduled_ms = trigger->extra.scheduled_ms;
-        event_skip(txn, trigger, &(struct skipped){1, scheduled_ms, scheduled_ms, false}, reason);
+        struct skipped skipped = {1, scheduled_ms, scheduled_ms, false};
+        if (!trigger_is_pending_retry(trigger)) /* which its removal puts on record */
+            event_skip(txn, trigger, &skipped, reason);
         trigger_remove(txn, trigger);
         return;
     }

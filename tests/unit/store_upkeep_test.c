@@ -397,3 +397,20 @@ TEST(a_run_whose_trigger_was_replaced_is_recovered_with_the_old_data_from_the_fi
     THEN_DATA(when_claimed()->data, DATA("k", "a"));
     then_store_is_sound();
 }
+
+STORE_TEST(an_overdue_retry_that_a_restore_skips_is_on_record_once)
+{
+    uint64_t ticket;
+    the.now_ms = DAY; /* a restore goes by the system's clock */
+    ADD(JOB("g/j", .durable = true, .retries = 1), NULL);
+    OK(qshm_run_now(the.store, "g/j", NULL, &ticket, &the.err));
+    COMPLETE(when_claimed(), .outcome = QSHM_OUTCOME_FAILED);
+    OK(qshm_backup(the.store, beside_the_store("backup"), &the.err));
+    when_closed();
+    OK(qshm_restore(the.dir, beside_the_store("backup"),
+                    RESTORE(.replace = true, .skip_overdue = true), &the.err));
+    when_opened();
+    ck_assert_int_eq(seen_count(QSHM_RUNS, NULL), 2);
+    qshm_event last = seen_last_run("g/j");
+    ck_assert(last.outcome == QSHM_OUTCOME_CANCELLED && last.attempt == 2 && last.ticket == ticket);
+}
