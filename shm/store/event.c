@@ -122,7 +122,8 @@ void events_tally(struct txn *txn)
             tally->lateness[bits < QSHM_LATENESS_BUCKETS ? bits : QSHM_LATENESS_BUCKETS - 1]++;
             tally->lateness_sum_ms += (uint64_t)event->late_ms;
         } else if (event_is_history(event)) {
-            tally->outcomes[event->outcome] += event->run_id ? 1 : (uint64_t)event->skipped;
+            tally->outcomes[event->outcome] +=
+                event->kind == QSHM_EVENT_MISFIRED ? (uint64_t)event->skipped : 1;
         }
         at = ring_after(at, message->length);
     }

@@ -474,6 +474,7 @@ STORE_TEST(a_cancelled_retry_ends_its_fire_as_a_cancelled_run_does)
     ck_assert_int_eq(last.outcome, QSHM_OUTCOME_CANCELLED);
     ck_assert(count == 1 && last.attempt == 2 && last.ticket == ticket && last.scheduled_ms == T0);
     ck_assert(!last.will_retry && !last.run_id && last.started_ms == last.time_ms);
+    ck_assert_uint_eq(seen_info().outcomes[QSHM_OUTCOME_CANCELLED], 1);
     THEN_RUNS("g/tidy@0:after#1");
 }
 
