@@ -695,7 +695,8 @@ typedef struct qshm_restore_options {
 /* These four work on a closed store, and return QSHM_EINUSE while any process has it open. A NULL
  * `dir` is the default. Other errors as qshm_open. */
 
-/* Fills the store from a file that qshm_backup wrote. */
+/* Fills the store from a file that qshm_backup wrote. QSHM_EDOUBT if the disk fails once the old
+ * content is gone: repeat the call, with `replace`. */
 qshm_status qshm_restore(const char *dir, const char *file, qshm_restore_options *options,
                          qshm_error *err);
 /* Takes the sizes and the durability that `options` sets. QSHM_EFULL if the store would not fit. */

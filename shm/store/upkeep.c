@@ -92,19 +92,24 @@ static qshm_status fail_if_too_small(qshm_status status, qshm_error *err)
     return status;
 }
 
-/* Puts a new segment, and for a durable store new files, in place of whatever there was. */
-static qshm_status replace_content(qshm_store *store, const struct origin *origin, qshm_error *err)
+/* Puts in place the one thing that has the store's content: new files, or else a new segment. */
+static qshm_status begin_replacing(qshm_store *store, const struct origin *origin, qshm_error *err)
 {
     if (store->settings.durability == QSHM_MEMORY) {
         TRY(segment_build(store, origin, err));
-        TRY(segment_publish(store, err));
-        TRY(settings_write(store, err)); /* until now, a durable store's files were the truth */
-        return journal_erase(store_files(store), err);
+        return segment_publish(store, err);
     }
-    /* From here on the files are the truth, and any open will rebuild from them. */
-    if (origin->image)
-        TRY(journal_install(store_files(store), origin->image_dir_fd, origin->image, err));
+    return origin->image
+               ? journal_install(store_files(store), origin->image_dir_fd, origin->image, err)
+               : QSHM_OK;
+}
+
+static qshm_status finish_replacing(qshm_store *store, const struct origin *origin, qshm_error *err)
+{
     TRY(settings_write(store, err));
+    if (store->settings.durability == QSHM_MEMORY) /* until now, any files were the truth */
+        return journal_erase(store_files(store), err);
+    /* The files are the truth, and any open will rebuild from them. */
     segment_discard(store, SEGMENT_FILE);
     TRY(segment_build(store, &(struct origin){.may_be_empty = origin->may_be_empty}, err));
     return segment_publish(store, err);
@@ -152,7 +157,8 @@ static qshm_status resize(qshm_store *old, qshm_store **resized, qshm_error *err
     }
     if (settings.durability == QSHM_SYNC)
         TRY(fail_if_too_small(try_out(*resized, &origin, err), err));
-    return fail_if_too_small(replace_content(*resized, &origin, err), err);
+    TRY(fail_if_too_small(begin_replacing(*resized, &origin, err), err));
+    return fail_if_too_small(finish_replacing(*resized, &origin, err), err);
 }
 
 qshm_status qshm_resize(const char *dir, const qshm_options *options, qshm_error *err)
@@ -247,6 +253,23 @@ static qshm_status make_way(qshm_store *store, const struct settings *of_backup,
     return QSHM_OK;
 }
 
+/* Once the old content is gone, a failing disk can no longer be told as "nothing was changed". */
+static qshm_status restore_content(qshm_store *store, const struct origin *backup, bool skips,
+                                   qshm_error *err)
+{
+    qshm_status status = begin_replacing(store, backup, err);
+    bool replaced = status == QSHM_OK || journal_is_replaced(store_files(store));
+    if (status == QSHM_OK)
+        status = finish_replacing(store, backup, err);
+    if (status == QSHM_OK && skips)
+        status = skip_overdue(store, err);
+    if (status != QSHM_EDISK || !replaced)
+        return status;
+    error_prefix(err,
+                 "in doubt: the restore has replaced the store's content, but is not finished");
+    return error_recode(err, QSHM_EDOUBT);
+}
+
 static qshm_status restore(const char *dir, const char *file, qshm_restore_options *options,
                            qshm_store **store, qshm_error *err)
 {
@@ -267,8 +290,7 @@ static qshm_status restore(const char *dir, const char *file, qshm_restore_optio
     TRY(store_make(dir, NULL, true, store, err));
     TRY(store_take_alone(*store, err));
     TRY(make_way(*store, &settings, options->replace, err));
-    TRY(replace_content(*store, &backup, err));
-    return options->skip_overdue ? skip_overdue(*store, err) : QSHM_OK;
+    return restore_content(*store, &backup, options->skip_overdue, err);
 }
 
 qshm_status qshm_restore(const char *dir, const char *file, qshm_restore_options *given,
@@ -323,7 +345,9 @@ static qshm_status salvage(qshm_store *store, qshm_note_fn *report, void *contex
         TRY(journal_salvage(store_files(store), report, context, err));
     if (!is_live && settings_lost)
         TRY(journal_load(store_files(store), NULL, take_settings, &store->settings, err));
-    return replace_content(store, &(struct origin){.may_be_empty = true}, err);
+    struct origin files = {.may_be_empty = true};
+    TRY(begin_replacing(store, &files, err));
+    return finish_replacing(store, &files, err);
 }
 
 qshm_status qshm_salvage(const char *dir, qshm_note_fn *report, void *context, qshm_error *err)

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -413,4 +414,35 @@ STORE_TEST(an_overdue_retry_that_a_restore_skips_is_on_record_once)
     ck_assert_int_eq(seen_count(QSHM_RUNS, NULL), 2);
     qshm_event last = seen_last_run("g/j");
     ck_assert(last.outcome == QSHM_OUTCOME_CANCELLED && last.attempt == 2 && last.ticket == ticket);
+}
+
+static int calls_left;
+
+static long fail_from_then_on(const struct disk_call *call,
+                              long (*perform)(const struct disk_call *))
+{
+    if (calls_left-- > 0)
+        return perform(call);
+    errno = EIO;
+    return -1;
+}
+
+SYNC_TEST(a_restore_that_the_disk_stops_tells_whether_it_has_replaced_the_store)
+{
+    char backup[sizeof the.dir];
+    snprintf(backup, sizeof backup, "%s", beside_the_store("backup"));
+    OK(qshm_backup(the.store, backup, &the.err));
+    qshm_status status = QSHM_EDISK;
+    for (int calls = 0; status != QSHM_OK; calls++) {
+        REPLACE(JOB("g/since", .durable = true), NULL);
+        when_closed();
+        calls_left = calls;
+        disk_hook = fail_from_then_on;
+        status = qshm_restore(the.dir, backup, RESTORE(.replace = true), &the.err);
+        disk_hook = NULL;
+        when_opened();
+        ck_assert_msg(seen_job_exists("g/since") ? status == QSHM_EDISK
+                                                 : status == QSHM_OK || status == QSHM_EDOUBT,
+                      "status %d after %d calls", status, calls);
+    }
 }
