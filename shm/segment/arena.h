@@ -118,7 +118,7 @@ void index_prefetch(const struct arena *arena, uint32_t scope, qshm_bytes name);
 uint32_t index_look_up(const struct arena *arena, const struct undo *undo, uint32_t scope,
                        qshm_bytes name);
 
-/* A ring through records, oldest first. `offset` is where in a record its link lies. */
+/* A ring through records. `offset` is where in a record its link lies. */
 struct link {
     uint32_t previous, next;
 };
@@ -135,7 +135,7 @@ static inline uint32_t list_next(const struct arena *arena, size_t offset, uint3
     return next == first ? 0 : next;
 }
 
-/* `first` lies in a record that is open for writing. */
+/* These write to `*first` without logging it. A record is added last, which is before `*first`. */
 void list_add(struct undo *undo, const struct arena *arena, size_t offset, uint32_t *first,
               uint32_t slot);
 void list_remove(struct undo *undo, const struct arena *arena, size_t offset, uint32_t *first,

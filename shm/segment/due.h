@@ -37,7 +37,7 @@ struct due_node {
     struct due_entry cells[DUE_CELLS];
 };
 
-/* All zeros when empty. */
+/* All zeros is an empty tree. */
 struct due_tree {
     uint32_t root, first_leaf;
     struct due_waiting {
