@@ -4,6 +4,7 @@ import json
 import random
 import re
 import shlex
+import subprocess
 
 import pytest
 from conftest import ROOT
@@ -158,6 +159,33 @@ def test_an_export_revives_no_finished_trigger(apply, qctl, qstat, stage, scratc
     assert states(qstat) == {"once": "complete"}
     apply(exported, "--store", scratch / "copy")
     assert qstat.json("jobs", "--store", scratch / "copy") == []
+
+
+@pytest.mark.parametrize("old, new, named", [
+    ("a", "z", []), ("z", "a", []), ("z", "new", []), ("a", "new", []),
+    ("a", "z", ["a", "m", "z"]), ("z", "a", ["a", "m", "z"])])
+@pytest.mark.parametrize("key", ["moved", "a", "z"])
+def test_a_trigger_that_moves_during_an_export_is_written_once(apply, qstat, spawn, scratch, key,
+                                                               old, new, named):
+    """The export has passed job a, and waits for room in its pipe, when the trigger moves."""
+    def put_under(job):
+        apply(f"jobs: [{{name: {job}, handler: h, triggers: [{{name: {key}, every: 1h}}]}}]",
+              name="moves.yaml")
+
+    apply(f"jobs: {{m: {{handler: h, every: 1h, data: {{fill: {'x' * 60000}}}}}}}")
+    for job in "az":
+        apply(f"jobs: [{{name: {job}, handler: h, triggers: [{{name: {job}2, every: 1h}}]}}]")
+    put_under(old)
+    export = spawn("qctl", "export", *named, stdout=subprocess.PIPE, pipesize=4096, bufsize=0)
+    with export.stdout as pipe:
+        start = pipe.read(1)
+        put_under(new)
+        exported = start + pipe.readall()
+    assert export.wait() == 0, export.output()
+    apply(exported, "--store", scratch / "copy")
+    copied = listing(qstat, "triggers", "--store", scratch / "copy")
+    assert sorted(copied) == sorted(["a2", "m", "z2", key])
+    assert copied[key]["job"].removeprefix("DEFAULT/") in (old, new)
 
 
 def days_left(qctl, calendar, cron="0 12 * * *"):

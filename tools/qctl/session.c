@@ -173,7 +173,7 @@ const char **sorted_keys(qshm_store *store, qshm_subject subject, const qshm_fil
     key_list list = {subject, node_alloc(4 * sizeof *list.keys), .room = 4};
     each_item(store, subject, filter, keep_key, &list);
     sort_keys(list.keys, list.count);
-    size_t kept = 0; /* a record that is replaced during the listing may come twice */
+    size_t kept = 0; /* a key that is removed and added during the listing may come twice */
     for (size_t i = 0; i < list.count; i++)
         if (!kept || strcmp(list.keys[kept - 1], list.keys[i]) != 0)
             list.keys[kept++] = list.keys[i];
