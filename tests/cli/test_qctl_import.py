@@ -165,6 +165,15 @@ def test_what_else_cronie_reads(load, jobs):
     assert "line 4: RANDOM_DELAY" in done.stderr
 
 
+def test_a_long_list_of_addresses_is_expanded_whole_or_refused(load, jobs):
+    team = ",".join(f"operator{i}@example.invalid" for i in range(40))
+    load(f"TEAM={team}\nMAILTO=$TEAM,$USER\n@daily true\n")
+    has(jobs()["true"], mail_to=f"{team},{ME.pw_name}")
+    for name in ("MAILTO", "MAILFROM"):
+        refusal(load(f"A={'a' * 60000}\n{name}={'$A' * 30000}\n@daily true\n", status=1),
+                "line 3", name, "longer than")
+
+
 def test_a_file_too_large_for_a_new_store_points_to_init(load, store):
     refusal(load("".join(f"@daily true {i}\n" for i in range(5000)), status=1), "qctl init")
     assert not store.exists()

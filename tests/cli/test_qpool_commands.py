@@ -205,15 +205,30 @@ def test_the_next_pool_repeats_a_hook_that_died_with_its_worker(site):
     assert heard_by_next_pools(site) == ["DEFAULT/job failed 3"]
 
 
-def test_mailfrom_is_the_sender(site, env):
+def fake_sendmail(site, env):
+    """Returns the variables under which it is found."""
     sendmail = site.dir / "sendmail"
     sendmail.write_text(f'#!/bin/sh\n{{ printf "<%s>" "$@"; echo; cat; }} >>{site.dir}/mail\n')
     sendmail.chmod(0o755)
+    return {"PATH": f"{site.dir}:{env['PATH']}"}
+
+
+def test_mailfrom_is_the_sender(site, env):
     (site.dir / "crontab").write_text(
         "SITE=example.com\nMAILFROM=a;b@${SITE}\nMAILTO=ann@$SITE\n@reboot echo hello\n")
-    site.pool("--crontab", site.dir / "crontab", env={"PATH": f"{site.dir}:{env['PATH']}"})
+    site.pool("--crontab", site.dir / "crontab", env=fake_sendmail(site, env))
     assert site.lines("mail", 3)[:3] == ["<-i><-f><a;b@example.com><--><ann@example.com>",
                                          "From: a;b@example.com", "To: ann@example.com"]
+
+
+def test_a_pools_crontab_knows_its_user_though_no_variable_names_it(site, env):
+    """As in a container."""
+    me = pwd.getpwuid(os.geteuid()).pw_name
+    (site.dir / "crontab").write_text("MAILFROM=cron-$USER@x\nMAILTO=$LOGNAME@x\n"
+                                      "@reboot echo $LOGNAME\n")
+    site.pool("--crontab", site.dir / "crontab", env={**fake_sendmail(site, env), "LOGNAME": ""})
+    mail = site.lines("mail", 10)
+    assert (mail[0], mail[-1]) == (f"<-i><-f><cron-{me}@x><--><{me}@x>", me)
 
 
 def test_output_is_mailed_and_a_failing_sendmail_is_logged(site, env):

@@ -9,7 +9,6 @@
 #include <string.h>
 
 #define BLANKS " \t"
-#define EXPANSION_MAX 256 /* no address is longer */
 
 typedef struct parser {
     bool user_column;
@@ -24,21 +23,23 @@ char *crontab_expand(const char *text, const char *const *variables)
     char *result;
     size_t size;
     FILE *out = cli_must(open_memstream(&result, &size));
-    for (const char *sign; (sign = strchr(text, '$'));) {
+    for (const char *sign; ftell(out) <= QSHM_TEXT_MAX && (sign = strchr(text, '$'));) {
         bool braced = sign[1] == '{';
         const char *start = sign + 1 + braced, *end = start;
         while (isalnum((unsigned char)*end) || *end == '_')
             end++;
         char *name = cli_must(strndup(start, (size_t)(end - start)));
         const char *value = braced && *end != '}' ? NULL : crontab_variable(variables, name);
-        fprintf(out, "%.*s%.*s", (int)((value ? sign : end) - text), text, EXPANSION_MAX,
-                value ? value : "");
+        fprintf(out, "%.*s%s", (int)((value ? sign : end) - text), text, value ? value : "");
         text = end + (value && braced);
         free(name);
     }
     fputs(text, out);
     fclose(out);
-    return result;
+    if (size <= QSHM_TEXT_MAX)
+        return result;
+    free(result);
+    return NULL;
 }
 
 const char *crontab_variable(const char *const *variables, const char *name)

@@ -27,7 +27,7 @@ qshm_status crontab_parse(const textfile *file, bool user_column, crontab_entry_
 /* The value of `name` in a list of "NAME=value" (which may be NULL), or NULL. */
 const char *crontab_variable(const char *const *variables, const char *name);
 /* For mail addresses: `text` with $NAME and ${NAME} replaced, where the list has NAME. The caller
- * frees it. */
+ * frees it. NULL if it would be longer than QSHM_TEXT_MAX. */
 char *crontab_expand(const char *text, const char *const *variables);
 
 #endif

@@ -5,6 +5,7 @@
 #include "cli/declare.h"
 #include "cli/dialect.h"
 #include "cli/jobnames.h"
+#include "cli/text.h"
 
 #include <limits.h>
 #include <pwd.h>
@@ -28,6 +29,7 @@ typedef struct importer {
     declaration set;
     jobnames *names;
     json_t *homes;          /* by user */
+    char *own_name;         /* the caller's, for lines without a user; NULL if it has none */
     crontab_entry_fn *step; /* what the present pass over the file does with a line */
 } importer;
 
@@ -181,25 +183,25 @@ static void advise_on_entry(importer *state, const crontab_entry *entry)
                        *variable);
 }
 
-/* As in cronie, an address may name the line's variables, and its user. The caller frees it. */
-static char *expand_address(const char *address, const char *const *env, const char *user)
+/* As in cronie, the addresses in `*text` may name variables. It is left pointing to `*copy`. */
+static qshm_status expand_addresses(const char *name, const char **text, const char *const *env,
+                                    char **copy, qshm_error *err)
 {
-    if (!address || !strchr(address, '$'))
-        return NULL;
-    char *own = user ? cli_format("USER=%s", user) : NULL, *half = crontab_expand(address, env);
-    char *whole = crontab_expand(half, (const char *[]){own, NULL});
-    free(half);
-    free(own);
-    return whole;
+    if (!*text || !strchr(*text, '$') || (*text = *copy = crontab_expand(*text, env)))
+        return QSHM_OK;
+    return cli_fail(err, QSHM_EINVAL,
+                    "with its variables filled in, %s is longer than %s\nUse a mailing list.", name,
+                    text_size(QSHM_TEXT_MAX).text);
 }
 
 static qshm_status declare_command(importer *state, const crontab_entry *entry, const char *key,
                                    qshm_error *err)
 {
     const char *user = user_of(state->table, entry), *shell = setting(entry, "SHELL");
-    const char *mail_to = crontab_variable(entry->variables, "MAILTO");
+    const char *mail_to =
+        crontab_variable(entry->variables, "MAILTO") ? setting(entry, "MAILTO") : user;
     const char *home = setting(entry, "HOME");
-    const char *env[CRONTAB_VARIABLES_MAX + 3], **end = env, **sender = NULL;
+    const char *env[CRONTAB_VARIABLES_MAX + 4] = {0}, **end = env, **sender = NULL;
     for (const char *const *variable = entry->variables; *variable; variable++) {
         if (strncmp(*variable, "MAILFROM=", 9) == 0)
             sender = end;
@@ -208,14 +210,16 @@ static qshm_status declare_command(importer *state, const crontab_entry *entry, 
     }
     if (!crontab_variable(entry->variables, "SHELL"))
         *end++ = "SHELL=/bin/sh";
-    char logname[LOGIN_NAME_MAX + 8];
-    if (user && snprintf(logname, sizeof logname, "LOGNAME=%s", user) > 0)
+    char logname[LOGIN_NAME_MAX + 8], user_variable[LOGIN_NAME_MAX + 8], *to = NULL, *from = NULL;
+    const char *login = user ? user : state->own_name;
+    if (login && snprintf(logname, sizeof logname, "LOGNAME=%s", login) > 0)
         *end++ = logname;
+    if (login && snprintf(user_variable, sizeof user_variable, "USER=%s", login) > 0)
+        *end = user_variable; /* for the addresses only */
+    qshm_status status = expand_addresses("MAILTO", &mail_to, env, &to, err);
+    if (status == QSHM_OK && sender)
+        status = expand_addresses("MAILFROM", sender, env, &from, err);
     *end = NULL;
-    char *to = expand_address(mail_to, env, user);
-    char *from = expand_address(sender ? *sender : NULL, env, user);
-    if (from)
-        *sender = from;
     qshm_job job = {
         .size = sizeof job,
         .key = key,
@@ -227,11 +231,10 @@ static qshm_status declare_command(importer *state, const crontab_entry *entry, 
         .path = user ? CRON_PATH : NULL,
         .user = user,
         .input = entry->input && *entry->input ? entry->input : NULL,
-        .mail_to = to        ? to
-                   : mail_to ? setting(entry, "MAILTO")
-                             : user,
+        .mail_to = mail_to && *mail_to ? mail_to : NULL,
     };
-    qshm_status status = declare_job(&state->set, &job, err);
+    if (status == QSHM_OK)
+        status = declare_job(&state->set, &job, err);
     free(to);
     free(from);
     return status;
@@ -306,7 +309,10 @@ qshm_status import_declare(qshm_store *store, const crontab *table, unsigned fla
     const char *source = options->source    ? options->source
                          : table->file.path ? table->file.path
                                             : piped;
-    importer state = {.table = table, .homes = cli_must(json_object())};
+    const struct passwd *own = getpwuid(geteuid());
+    importer state = {.table = table,
+                      .homes = cli_must(json_object()),
+                      .own_name = own ? cli_must(strdup(own->pw_name)) : NULL};
     qshm_status status = declare_begin(&state.set, store, source, err);
     state.set.advice.file = table->file.name;
     state.names = jobnames_open(state.set.source);
@@ -321,6 +327,7 @@ qshm_status import_declare(qshm_store *store, const crontab *table, unsigned fla
     jobnames_close(state.names);
     declare_end(&state.set);
     json_decref(state.homes);
+    free(state.own_name);
     free(piped);
     return status;
 }
