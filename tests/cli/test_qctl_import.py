@@ -174,6 +174,14 @@ def test_a_long_list_of_addresses_is_expanded_whole_or_refused(load, jobs):
                 "line 3", name, "longer than")
 
 
+def test_a_tilde_by_itself_picks_a_day_that_every_month_has(load, jobs):
+    load("".join(f"0 0 ~ 2 * true {i}\n" for i in range(600)) + "0 0 31~ * * last\n")
+    found = jobs()
+    has(found.pop("last"), cron="0 0 31 * *")
+    assert len(found) == 600
+    assert {int(job["cron"].split()[2]) for job in found.values()} == set(range(1, 29))
+
+
 def test_a_file_too_large_for_a_new_store_points_to_init(load, store):
     refusal(load("".join(f"@daily true {i}\n" for i in range(5000)), status=1), "qctl init")
     assert not store.exists()

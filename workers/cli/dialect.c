@@ -12,14 +12,15 @@
 
 typedef struct range {
     long low, high;
+    long open_end;     /* what a~ goes up to: the pick lasts, so every month must have that day */
     const char *names; /* of three letters each; the first stands for `low` */
 } range;
 
-static const range fields[] = {{0, 59, ""},
-                               {0, 23, ""},
-                               {1, 31, ""},
-                               {1, 12, "janfebmaraprmayjunjulaugsepoctnovdec"},
-                               {0, 7, "sunmontuewedthufrisat"}};
+static const range fields[] = {{0, 59, 59, ""},
+                               {0, 23, 23, ""},
+                               {1, 31, 28, ""},
+                               {1, 12, 12, "janfebmaraprmayjunjulaugsepoctnovdec"},
+                               {0, 7, 7, "sunmontuewedthufrisat"}};
 
 /* Moves past a number or a name. Where there is neither, it gives `otherwise`. */
 static long read_value(char **at, const range *field, long otherwise)
@@ -48,7 +49,7 @@ static qshm_status pick(char *item, const range *field, uint64_t chance, FILE *o
     long first = read_value(&at, field, field->low), last = -1;
     if (*at == '~') {
         at++;
-        last = read_value(&at, field, field->high);
+        last = read_value(&at, field, first > field->open_end ? field->high : field->open_end);
     }
     if (*at || first < field->low || first > last || last > field->high)
         return cli_fail(err, QSHM_EINVAL,
