@@ -182,6 +182,12 @@ def test_a_tilde_by_itself_picks_a_day_that_every_month_has(load, jobs):
     assert {int(job["cron"].split()[2]) for job in found.values()} == set(range(1, 29))
 
 
+@pytest.mark.parametrize("line", ["#-0 1 * * * x", "# -*/5 * * * * x", "#-@daily x"])
+def test_a_name_stays_with_a_line_of_cronies_that_is_commented_out(load, qstat, line):
+    load(f"# qshm: name=old\n{line}\n0 2 * * * a\n# qshm: name=b\n# -*- why -*-\n@daily b\n")
+    assert sorted(key[:6] for key in states(qstat)) == ["b", "tab/a-"]
+
+
 def test_a_file_too_large_for_a_new_store_points_to_init(load, store):
     refusal(load("".join(f"@daily true {i}\n" for i in range(5000)), status=1), "qctl init")
     assert not store.exists()

@@ -219,14 +219,20 @@ static bool starts_schedule(const char *text)
     return isdigit((unsigned char)*text) || *text == '*' || *text == '@' || *text == '~';
 }
 
+/* A - before a schedule asks cronie to keep the line out of syslog. */
+static char *skip_dash(char *text)
+{
+    return text + (*text == '-' && starts_schedule(text + 1));
+}
+
 static qshm_status read_line(void *context, char *line, unsigned number, qshm_error *err)
 {
     parser *state = context;
     if (*line == '#') {
         /* A name stays with its command when that is commented out. */
-        const char *text = line + strspn(line, "#" BLANKS);
+        const char *text = skip_dash(line + strspn(line, "#" BLANKS));
         size_t first = strcspn(text, BLANKS);
-        if (*text == '*' || *text == '@' ||
+        if ((*text == '*' && text[1] != '-') || *text == '@' ||
             (starts_schedule(text) && text[first] &&
              starts_schedule(text + first + strspn(text + first, BLANKS)))) {
             free(state->name);
@@ -236,8 +242,7 @@ static qshm_status read_line(void *context, char *line, unsigned number, qshm_er
     }
     if (!*line)
         return QSHM_OK;
-    if (*line == '-' && starts_schedule(line + 1)) /* asks cronie to keep it out of syslog */
-        line++;
+    line = skip_dash(line);
     if (starts_schedule(line))
         return read_entry(state, line, number, err);
     char *value = after(line + strcspn(line, "=" BLANKS), "=");
