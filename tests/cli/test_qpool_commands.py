@@ -1,5 +1,6 @@
 """How a command is started, and where its output and its failures go."""
 import contextlib
+import email
 import json
 import os
 import pwd
@@ -231,6 +232,17 @@ def test_a_pools_crontab_knows_its_user_though_no_variable_names_it(site, env):
     assert (mail[0], mail[-1]) == (f"<-i><-f><cron-{me}@x><--><{me}@x>", me)
 
 
+def test_the_to_header_lists_every_address_whole(site, env):
+    team = [f"operator{i}@example.invalid" for i in range(60)]
+    site.add("job", "echo hello", "--mail-to", " ".join(team) + ",\nBcc:\x1b")
+    site.pool(env=fake_sendmail(site, env))
+    site.wait(lambda: "hello" in site.lines("mail"))
+    lines = site.lines("mail")[1:]
+    mail = email.message_from_string("\n".join(lines))
+    assert [address.strip() for address in mail["To"].split(",")] == [*team, "Bcc:\\x1b"]
+    assert "Bcc" not in mail and max(map(len, lines)) < 998
+
+
 def test_output_is_mailed_and_a_failing_sendmail_is_logged(site, env):
     sendmail = site.dir / "sendmail"
     sendmail.write_text(f'#!/bin/sh\n{{ echo "$@"; cat; }} >>{site.dir}/mail; echo busy; exit 75\n')
@@ -243,7 +255,7 @@ def test_output_is_mailed_and_a_failing_sendmail_is_logged(site, env):
     pool.terminate()
     assert pool.wait() == 0
     head, body = (site.dir / "mail").read_text().split("\n\n")
-    assert head.splitlines()[:2] == ["-i -- ann@example.com bob", "To: ann@example.com,bob"]
+    assert head.splitlines()[:2] == ["-i -- ann@example.com bob", "To: ann@example.com, bob"]
     assert "job (run " in head and body.splitlines() == ["a", "b"]
     assert "sendmail: busy" in pool.output() and "sendmail failed: exit status 75" in pool.output()
 

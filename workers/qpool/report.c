@@ -14,6 +14,8 @@
 
 #define HELPER_TIMEOUT_MS 60000
 #define HELPER_GRACE_MS 1000
+#define ADDRESS_BYTES 900 /* a line of mail has at most 998 */
+#define HEADER_COLUMNS 76
 
 static const char *hook_argv[] = {"/bin/sh", "-c", NULL, NULL};
 
@@ -84,19 +86,33 @@ void report_crash(const run_label *run)
         report_to_hook(run, &ending, HOOK_DETACHED);
 }
 
-static int compose_mail(const run_label *run, const run_ending *ending, const envelope *cover)
+static void write_recipients(int mail, const char *const *to)
 {
-    char host[HOST_NAME_MAX + 1] = "", address[900], job[2 * QSHM_KEY_MAX];
+    char address[ADDRESS_BYTES];
+    int column = dprintf(mail, "To:");
+    for (const char *const *at = to; *at; at++) {
+        text_escape(address, sizeof address, *at);
+        if (at != to && column + (int)strlen(address) > HEADER_COLUMNS)
+            column = dprintf(mail, "\n");
+        column += dprintf(mail, " %s%s", address, at[1] ? "," : "");
+    }
+    dprintf(mail, "\n");
+}
+
+static int compose_mail(const run_label *run, const run_ending *ending, const char *from,
+                        const char *const *to)
+{
+    char host[HOST_NAME_MAX + 1] = "", address[ADDRESS_BYTES], job[2 * QSHM_KEY_MAX];
     gethostname(host, sizeof host - 1);
     int mail = memfd_create("mail", MFD_CLOEXEC);
-    if (cover->from)
-        dprintf(mail, "From: %s\n", text_escape(address, sizeof address, cover->from));
+    if (from)
+        dprintf(mail, "From: %s\n", text_escape(address, sizeof address, from));
+    write_recipients(mail, to);
     dprintf(mail,
-            "To: %s\nSubject: qshm on %s: %s (run %" PRIu64 ", %s)\n"
+            "Subject: qshm on %s: %s (run %" PRIu64 ", %s)\n"
             "MIME-Version: 1.0\nContent-Type: text/plain; charset=UTF-8\n"
             "Content-Transfer-Encoding: 8bit\nAuto-Submitted: auto-generated\n\n",
-            text_escape(address, sizeof address, cover->to), host,
-            text_escape(job, sizeof job, text_key(run->job)), run->id,
+            host, text_escape(job, sizeof job, text_key(run->job)), run->id,
             qshm_word(QSHM_WORDS_OUTCOME, (int)ending->outcome));
     if (!ending->launched)
         dprintf(mail, "%s\n", ending->message);
@@ -123,9 +139,10 @@ void report_by_mail(const run_label *run, const run_ending *ending, const envelo
         argv[count++] = cover->from;
     }
     argv[count++] = "--";
+    const char **to = argv + count;
     for (char *at = list; (argv[count] = strtok_r(at, ", \t\r\n", &rest)); at = NULL)
         count++;
-    int input = compose_mail(run, ending, cover);
+    int input = compose_mail(run, ending, cover->from, to);
     run_helper("sendmail", &(launch_plan){.argv = argv, .who = &who, .input = input}, run);
     close(input);
     free(argv);
