@@ -126,6 +126,16 @@ triggers:
     assert qctl("export", "--store", scratch / "copy").stdout == exported
 
 
+def test_a_one_shot_shows_no_count_that_nobody_gave(apply, qctl):
+    apply("jobs: {a: {handler: h, at: 2090-01-01}}")
+    for schedule, changed in [("at: 2090-01-02", ["at"]),
+                              ("every: 1h, count: 1", ["every", "at", "count"])]:
+        assert "count" not in qctl("export").stdout
+        difference = apply(f"jobs: {{a: {{handler: h, {schedule}}}}}").stdout
+        assert re.findall(r"^    (\w+):", difference, re.M) == changed
+    assert "count: 1" in qctl("export").stdout
+
+
 def test_any_data_survives_an_export(apply, qctl, qstat, scratch):
     dice = random.Random(7)
     words = ["", "~", "null", "True", "12", "-0", "1e3", "0x1f", "<<", "a: b", "#", "- x", "'", '"',

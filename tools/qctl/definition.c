@@ -64,7 +64,7 @@ const node *form_get(const form *given, const char *name)
     return NULL;
 }
 
-/* Returns false for a type that only triggers or only calendars have. */
+/* Returns false for a type that takes more than setting one member. */
 static bool set_common(const field *part, const node *value, void *record)
 {
     void *member = (char *)record + part->offset;
@@ -79,6 +79,7 @@ static bool set_common(const field *part, const node *value, void *record)
         *(bool *)member = value_flag(value);
         return true;
     case FIELD_NUMBER:
+    case FIELD_COUNT:
         *(int64_t *)member = value_number(value, part->least, INT64_MAX);
         return true;
     case FIELD_DURATION:

@@ -54,7 +54,7 @@ const field trigger_fields[] = {
     {"in", FIELD_IN, TRIGGER(start_ms)},
     {"start", FIELD_TIME, TRIGGER(start_ms)},
     {"end", FIELD_TIME, TRIGGER(end_ms)},
-    {"count", FIELD_NUMBER, TRIGGER(count), .least = 1},
+    {"count", FIELD_COUNT, TRIGGER(count), .least = 1},
     {"calendar", FIELD_TEXT, TRIGGER(calendar)},
     {"priority", FIELD_PRIORITY, .least = INT16_MIN, .usual = 5},
     {"misfire", .type = FIELD_MISFIRE},
@@ -188,6 +188,8 @@ static json_t *show_schedule_part(const field *part, const qshm_trigger *trigger
             return NULL;
         return show_text(
             text_count((uint64_t)trigger->every, qshm_word(QSHM_WORDS_UNIT, trigger->unit)).text);
+    case FIELD_COUNT: /* the store fills in 1 for a one-shot */
+        return trigger->count && !once ? json_integer(trigger->count) : NULL;
     case FIELD_BOOT:
         return trigger->kind == QSHM_BOOT ? json_true() : NULL;
     case FIELD_BETWEEN:

@@ -24,6 +24,7 @@ typedef enum field_type {
     FIELD_CALENDAR_INTERVAL,
     FIELD_AT,
     FIELD_IN,
+    FIELD_COUNT,
     FIELD_BOOT,
     FIELD_BETWEEN,
     FIELD_WEEKDAYS,
