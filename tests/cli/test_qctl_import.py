@@ -165,6 +165,29 @@ def test_what_else_cronie_reads(load, jobs):
     assert "line 4: RANDOM_DELAY" in done.stderr
 
 
+def test_a_long_list_of_addresses_is_expanded_whole_or_refused(load, jobs):
+    team = ",".join(f"operator{i}@example.invalid" for i in range(40))
+    load(f"TEAM={team}\nMAILTO=$TEAM,$USER\n@daily true\n")
+    has(jobs()["true"], mail_to=f"{team},{ME.pw_name}")
+    for name in ("MAILTO", "MAILFROM"):
+        refusal(load(f"A={'a' * 60000}\n{name}={'$A' * 30000}\n@daily true\n", status=1),
+                "line 3", name, "longer than")
+
+
+def test_a_tilde_by_itself_picks_a_day_that_every_month_has(load, jobs):
+    load("".join(f"0 0 ~ 2 * true {i}\n" for i in range(600)) + "0 0 31~ * * last\n")
+    found = jobs()
+    has(found.pop("last"), cron="0 0 31 * *")
+    assert len(found) == 600
+    assert {int(job["cron"].split()[2]) for job in found.values()} == set(range(1, 29))
+
+
+@pytest.mark.parametrize("line", ["#-0 1 * * * x", "# -*/5 * * * * x", "#-@daily x"])
+def test_a_name_stays_with_a_line_of_cronies_that_is_commented_out(load, qstat, line):
+    load(f"# qshm: name=old\n{line}\n0 2 * * * a\n# qshm: name=b\n# -*- why -*-\n@daily b\n")
+    assert sorted(key[:6] for key in states(qstat)) == ["b", "tab/a-"]
+
+
 def test_a_file_too_large_for_a_new_store_points_to_init(load, store):
     refusal(load("".join(f"@daily true {i}\n" for i in range(5000)), status=1), "qctl init")
     assert not store.exists()

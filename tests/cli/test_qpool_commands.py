@@ -1,5 +1,6 @@
 """How a command is started, and where its output and its failures go."""
 import contextlib
+import email
 import json
 import os
 import pwd
@@ -205,15 +206,41 @@ def test_the_next_pool_repeats_a_hook_that_died_with_its_worker(site):
     assert heard_by_next_pools(site) == ["DEFAULT/job failed 3"]
 
 
-def test_mailfrom_is_the_sender(site, env):
+def fake_sendmail(site, env):
+    """Returns the variables under which it is found."""
     sendmail = site.dir / "sendmail"
     sendmail.write_text(f'#!/bin/sh\n{{ printf "<%s>" "$@"; echo; cat; }} >>{site.dir}/mail\n')
     sendmail.chmod(0o755)
+    return {"PATH": f"{site.dir}:{env['PATH']}"}
+
+
+def test_mailfrom_is_the_sender(site, env):
     (site.dir / "crontab").write_text(
         "SITE=example.com\nMAILFROM=a;b@${SITE}\nMAILTO=ann@$SITE\n@reboot echo hello\n")
-    site.pool("--crontab", site.dir / "crontab", env={"PATH": f"{site.dir}:{env['PATH']}"})
+    site.pool("--crontab", site.dir / "crontab", env=fake_sendmail(site, env))
     assert site.lines("mail", 3)[:3] == ["<-i><-f><a;b@example.com><--><ann@example.com>",
                                          "From: a;b@example.com", "To: ann@example.com"]
+
+
+def test_a_pools_crontab_knows_its_user_though_no_variable_names_it(site, env):
+    """As in a container."""
+    me = pwd.getpwuid(os.geteuid()).pw_name
+    (site.dir / "crontab").write_text("MAILFROM=cron-$USER@x\nMAILTO=$LOGNAME@x\n"
+                                      "@reboot echo $LOGNAME\n")
+    site.pool("--crontab", site.dir / "crontab", env={**fake_sendmail(site, env), "LOGNAME": ""})
+    mail = site.lines("mail", 10)
+    assert (mail[0], mail[-1]) == (f"<-i><-f><cron-{me}@x><--><{me}@x>", me)
+
+
+def test_the_to_header_lists_every_address_whole(site, env):
+    team = [f"operator{i}@example.invalid" for i in range(60)]
+    site.add("job", "echo hello", "--mail-to", " ".join(team) + ",\nBcc:\x1b")
+    site.pool(env=fake_sendmail(site, env))
+    site.wait(lambda: "hello" in site.lines("mail"))
+    lines = site.lines("mail")[1:]
+    mail = email.message_from_string("\n".join(lines))
+    assert [address.strip() for address in mail["To"].split(",")] == [*team, "Bcc:\\x1b"]
+    assert "Bcc" not in mail and max(map(len, lines)) < 998
 
 
 def test_output_is_mailed_and_a_failing_sendmail_is_logged(site, env):
@@ -228,7 +255,7 @@ def test_output_is_mailed_and_a_failing_sendmail_is_logged(site, env):
     pool.terminate()
     assert pool.wait() == 0
     head, body = (site.dir / "mail").read_text().split("\n\n")
-    assert head.splitlines()[:2] == ["-i -- ann@example.com bob", "To: ann@example.com,bob"]
+    assert head.splitlines()[:2] == ["-i -- ann@example.com bob", "To: ann@example.com, bob"]
     assert "job (run " in head and body.splitlines() == ["a", "b"]
     assert "sendmail: busy" in pool.output() and "sendmail failed: exit status 75" in pool.output()
 

@@ -9,7 +9,6 @@
 #include <string.h>
 
 #define BLANKS " \t"
-#define EXPANSION_MAX 256 /* no address is longer */
 
 typedef struct parser {
     bool user_column;
@@ -24,21 +23,23 @@ char *crontab_expand(const char *text, const char *const *variables)
     char *result;
     size_t size;
     FILE *out = cli_must(open_memstream(&result, &size));
-    for (const char *sign; (sign = strchr(text, '$'));) {
+    for (const char *sign; ftell(out) <= QSHM_TEXT_MAX && (sign = strchr(text, '$'));) {
         bool braced = sign[1] == '{';
         const char *start = sign + 1 + braced, *end = start;
         while (isalnum((unsigned char)*end) || *end == '_')
             end++;
         char *name = cli_must(strndup(start, (size_t)(end - start)));
         const char *value = braced && *end != '}' ? NULL : crontab_variable(variables, name);
-        fprintf(out, "%.*s%.*s", (int)((value ? sign : end) - text), text, EXPANSION_MAX,
-                value ? value : "");
+        fprintf(out, "%.*s%s", (int)((value ? sign : end) - text), text, value ? value : "");
         text = end + (value && braced);
         free(name);
     }
     fputs(text, out);
     fclose(out);
-    return result;
+    if (size <= QSHM_TEXT_MAX)
+        return result;
+    free(result);
+    return NULL;
 }
 
 const char *crontab_variable(const char *const *variables, const char *name)
@@ -218,14 +219,20 @@ static bool starts_schedule(const char *text)
     return isdigit((unsigned char)*text) || *text == '*' || *text == '@' || *text == '~';
 }
 
+/* A - before a schedule asks cronie to keep the line out of syslog. */
+static char *skip_dash(char *text)
+{
+    return text + (*text == '-' && starts_schedule(text + 1));
+}
+
 static qshm_status read_line(void *context, char *line, unsigned number, qshm_error *err)
 {
     parser *state = context;
     if (*line == '#') {
         /* A name stays with its command when that is commented out. */
-        const char *text = line + strspn(line, "#" BLANKS);
+        const char *text = skip_dash(line + strspn(line, "#" BLANKS));
         size_t first = strcspn(text, BLANKS);
-        if (*text == '*' || *text == '@' ||
+        if ((*text == '*' && text[1] != '-') || *text == '@' ||
             (starts_schedule(text) && text[first] &&
              starts_schedule(text + first + strspn(text + first, BLANKS)))) {
             free(state->name);
@@ -235,8 +242,7 @@ static qshm_status read_line(void *context, char *line, unsigned number, qshm_er
     }
     if (!*line)
         return QSHM_OK;
-    if (*line == '-' && starts_schedule(line + 1)) /* asks cronie to keep it out of syslog */
-        line++;
+    line = skip_dash(line);
     if (starts_schedule(line))
         return read_entry(state, line, number, err);
     char *value = after(line + strcspn(line, "=" BLANKS), "=");
