@@ -488,8 +488,8 @@ qshm_status qshm_recover(qshm_store *store, qshm_error *err);
 
 /* ---- Looking -------------------------------------------------------------------------------
  * None of these takes the store's lock. Each record is consistent; a listing is not one instant.
- * It has every record that is there throughout, once, in no set order unless one is named. A
- * trigger that is replaced or changed meanwhile is a new record. */
+ * It has every record that is there throughout, once, in no set order unless one is named. That
+ * goes for one that is replaced meanwhile, too, as long as it still matches the filter. */
 
 typedef enum qshm_state {
     QSHM_WAITING = 1,

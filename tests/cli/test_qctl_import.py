@@ -139,13 +139,12 @@ def test_a_step_past_its_field_leaves_the_first_value(load, jobs, qctl, written,
         assert {fire[:2] for fire in fires} == {("01-01", "00")}
 
 
-def test_a_line_that_can_never_fire_is_as_if_commented_out(load, jobs):
-    load("0 1 * * * shared\n0 2 * * * off\n")
-    key = jobs()["shared"]["key"]
-    text = "0 0 31 2 * shared\n0 0 30 2 * shared\n0 3 * * * shared\n0 0 31 4 * off\n"
-    assert "line 4: \"0 0 31 4 *\" can never fire" in load(text).stderr
-    assert [(job["key"], job["cron"]) for job in jobs().values()] == [(key, "0 3 * * *")]
-    assert load(text).stdout == "jobs: 1 unchanged; triggers: 1 unchanged\n"
+def test_a_line_that_can_never_fire_is_refused_and_costs_no_job(load, jobs):
+    load("0 1 * * * first\n0 0 30 4 * second\n")
+    before = jobs()
+    message = load("0 2 * * * first\n0 0 31 4 * second\n", status=1).stderr
+    assert "line 2" in message and '"0 0 31 4 *" can never fire' in message and "#" in message
+    assert jobs() == before
 
 
 def test_a_tilde_picks_a_value_in_its_range_and_keeps_it(load, jobs):

@@ -20,8 +20,6 @@
 struct crontab {
     textfile file;
     crontab_options options;
-    json_t *zones; /* those that are checked */
-    json_t *never; /* the schedules that can never fire */
 };
 
 typedef struct importer {
@@ -57,51 +55,37 @@ static qshm_trigger trigger_of(const crontab_entry *entry)
     return trigger;
 }
 
-static qshm_status try_schedule(const char *cron, const char *zone, qshm_error *err)
-{
-    qshm_trigger trigger = {
-        .size = sizeof trigger, .cron = cron, .zone = zone, .start_ms = time(NULL) * 1000};
-    int64_t first;
-    size_t count;
-    return qshm_preview(&trigger, NULL, &first, 1, &count, err);
-}
-
-/* The zone is checked by itself, since each use of one reads its file. */
-static qshm_status check_zone(crontab *table, const char *zone, qshm_error *err)
-{
-    if (json_object_get(table->zones, zone ? zone : ""))
-        return QSHM_OK;
-    json_object_set_new_nocheck(table->zones, zone ? zone : "", json_null());
-    return try_schedule("@hourly", zone, err);
-}
-
 static qshm_status check_entry(void *context, const crontab_entry *entry, qshm_error *err)
 {
-    crontab *table = context;
+    (void)context;
     if (!entry->cron)
         return QSHM_OK;
     translation plain;
     qshm_status status = dialect_translate(entry, &plain, err);
-    const char *cron = plain.cron ? plain.cron : entry->cron;
+    qshm_trigger trigger = trigger_of(entry);
+    trigger.cron = plain.cron ? plain.cron : entry->cron;
+    trigger.start_ms = time(NULL) * 1000;
+    int64_t first;
+    size_t count;
     if (status == QSHM_OK)
-        status = try_schedule(cron, "UTC", err);
-    if (status == QSHM_ENEVER) {
-        json_object_set_new_nocheck(table->never, cron, json_null());
-        status = QSHM_OK;
-    }
+        status = qshm_preview(&trigger, NULL, &first, 1, &count, err);
     free(plain.cron);
-    return status == QSHM_OK ? check_zone(table, setting(entry, "CRON_TZ"), err) : status;
+    if (status == QSHM_ENEVER)
+        return cli_fail(err, status,
+                        "\"%.80s\" can never fire\nCheck its day and month. To switch the line "
+                        "off, start it with #.",
+                        entry->cron);
+    return status;
 }
 
 qshm_status import_read(const char *file, const crontab_options *options, crontab **table,
                         qshm_error *err)
 {
     crontab *read = cli_must(malloc(sizeof *read));
-    *read = (crontab){
-        .options = *options, .zones = cli_must(json_object()), .never = cli_must(json_object())};
+    *read = (crontab){.options = *options};
     qshm_status status = textfile_read(file, CRONTAB_BYTES_MAX, &read->file, err);
     if (status == QSHM_OK)
-        status = crontab_parse(&read->file, options->system, check_entry, read, err);
+        status = crontab_parse(&read->file, options->system, check_entry, NULL, err);
     if (status != QSHM_OK)
         crontab_free(read);
     *table = status == QSHM_OK ? read : NULL;
@@ -113,8 +97,6 @@ void crontab_free(crontab *table)
     if (!table)
         return;
     textfile_free(&table->file);
-    json_decref(table->zones);
-    json_decref(table->never);
     free(table);
 }
 
@@ -261,22 +243,16 @@ static qshm_status name_entry(void *context, const crontab_entry *entry, qshm_er
     return QSHM_OK;
 }
 
-static void advise_on_schedule(advice *so_far, const char *written, const translation *plain,
-                               bool never)
+static void advise_on_schedule(advice *so_far, const char *written, const translation *plain)
 {
-    if (never)
-        advice_add(so_far,
-                   "\"%.80s\" can never fire, so the line makes no job\nIf that is not meant, "
-                   "check its day and month.",
-                   written);
-    else if (plain->long_step && advice_is_new(so_far, "cron", plain->cron))
+    if (plain->long_step && advice_is_new(so_far, "cron", plain->cron))
         advice_add(so_far,
                    "\"%.80s\" has a step longer than its field; as in cron, that leaves only the "
                    "first value\nFor a fixed interval, use \"qctl add --every 90m\" or the like.",
                    written);
 }
 
-/* Hands the line to the present step with its schedule translated, unless it can never fire. */
+/* Hands the line to the present step with its schedule translated. */
 static qshm_status take_step(void *context, const crontab_entry *written, qshm_error *err)
 {
     importer *state = context;
@@ -284,11 +260,10 @@ static qshm_status take_step(void *context, const crontab_entry *written, qshm_e
     qshm_status status = dialect_translate(written, &plain, err);
     crontab_entry entry = *written;
     entry.cron = plain.cron ? plain.cron : written->cron;
-    bool never = entry.cron && json_object_get(state->table->never, entry.cron);
     state->set.advice.line = entry.line;
     if (state->step == declare_entry)
-        advise_on_schedule(&state->set.advice, written->cron, &plain, never);
-    if (status == QSHM_OK && !never)
+        advise_on_schedule(&state->set.advice, written->cron, &plain);
+    if (status == QSHM_OK)
         status = state->step(state, &entry, err);
     free(plain.cron);
     return status;
