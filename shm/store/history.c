@@ -9,12 +9,15 @@ static bool is_wanted(const qshm_cursor *cursor, const qshm_event *event)
                               : cursor_wants_key(cursor, event->job);
 }
 
-/* QSHM_NONE if the ring no longer has it. */
-static qshm_status read_event(qshm_cursor *cursor, uint64_t sequence, qshm_error *err)
+/* Its length, or 0 if the ring no longer has it. */
+static size_t copy_event(qshm_cursor *cursor, uint64_t sequence)
 {
-    size_t length = ring_read(&cursor->store->header->events, sequence, cursor->copy.bytes);
-    if (!length)
-        return QSHM_NONE;
+    return ring_read(&cursor->store->header->events, sequence, cursor->copy.bytes);
+}
+
+static qshm_status unpack_copy(qshm_cursor *cursor, size_t length, uint64_t sequence,
+                               qshm_error *err)
+{
     if (!event_unpack((const struct event *)cursor->copy.bytes, length, sequence, &cursor->event))
         return fail_damaged(cursor->store, "an event makes no sense", err);
     cursor->reading.item.event = &cursor->event;
@@ -27,12 +30,13 @@ static qshm_status next_event(qshm_cursor *cursor, qshm_error *err)
     while (cursor->sequence < last) {
         uint64_t before = cursor->sequence;
         cursor->sequence = last - before > RING_MESSAGES ? last - RING_MESSAGES + 1 : before + 1;
-        qshm_status status = read_event(cursor, cursor->sequence, err);
+        size_t length = copy_event(cursor, cursor->sequence);
         /* Asking for all that are kept misses nothing, until the first has been seen. */
         if (cursor->filter.after || cursor->at)
-            cursor->missed += cursor->sequence - before - (status != QSHM_NONE);
-        if (status == QSHM_NONE)
+            cursor->missed += cursor->sequence - before - (length != 0);
+        if (!length)
             continue;
+        qshm_status status = unpack_copy(cursor, length, cursor->sequence, err);
         cursor->at++;
         if (status != QSHM_OK || is_wanted(cursor, &cursor->event)) {
             cursor->event.missed = cursor->missed;
@@ -61,10 +65,9 @@ static qshm_status next_none(qshm_cursor *cursor, qshm_error *err)
 /* Holds read the clock before they lock, so times are only nearly in order. */
 #define DISORDER_MS 60000
 
-static bool is_past_the_end(qshm_cursor *cursor)
+static bool is_past_the_end(qshm_cursor *cursor, int64_t time_ms)
 {
-    if (cursor->filter.since_ms > DISORDER_MS &&
-        cursor->event.time_ms < cursor->filter.since_ms - DISORDER_MS)
+    if (cursor->filter.since_ms > DISORDER_MS && time_ms < cursor->filter.since_ms - DISORDER_MS)
         cursor->next = next_none;
     return cursor->next == next_none;
 }
@@ -93,7 +96,7 @@ static qshm_status next_on_disk(qshm_cursor *cursor, qshm_error *err)
         if (!event_is_sound(&cursor->event) || !cursor->event.job)
             return fail(err, QSHM_ECORRUPT, "a run on record in %s makes no sense",
                         cursor->store->dir);
-        if (is_past_the_end(cursor))
+        if (is_past_the_end(cursor, cursor->event.time_ms))
             return QSHM_NONE;
     } while (!is_run_to_show(cursor));
     cursor->reading.item.run = &cursor->event;
@@ -105,15 +108,19 @@ static qshm_status next_in_ring(qshm_cursor *cursor, qshm_error *err)
     bool has_files = cursor->store->settings.durability == QSHM_SYNC;
     uint64_t last = ring_published(&cursor->store->header->events);
     for (; cursor->sequence && last - cursor->sequence < RING_MESSAGES; cursor->sequence--) {
-        qshm_status status = read_event(cursor, cursor->sequence, err);
-        if (status == QSHM_NONE && has_files)
+        const struct event *copy = (const struct event *)cursor->copy.bytes;
+        size_t length = copy_event(cursor, cursor->sequence);
+        if (!length && has_files)
             break;
-        if (status == QSHM_NONE) /* a restore leaves gaps */
+        if (!length) /* a restore leaves gaps */
             continue;
-        if (status == QSHM_OK && is_past_the_end(cursor))
+        if (is_past_the_end(cursor, copy->time_ms))
             return QSHM_NONE;
-        if (status != QSHM_OK || (event_is_history((const struct event *)cursor->copy.bytes) &&
-                                  is_run_to_show(cursor))) {
+        /* Most are passed over, and need not be unpacked for that. */
+        if (!event_is_history(copy) || (cursor->filter.job && strcmp(copy->text, cursor->job) != 0))
+            continue;
+        qshm_status status = unpack_copy(cursor, length, cursor->sequence, err);
+        if (status != QSHM_OK || is_run_to_show(cursor)) {
             cursor->sequence--;
             return status;
         }

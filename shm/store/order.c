@@ -105,13 +105,21 @@ static OUT_OF_LINE void treap_insert(struct txn *txn, const uint32_t *link,
     undo_set(&txn->undo, link, slot);
 }
 
-static OUT_OF_LINE void treap_remove(struct txn *txn, const uint32_t *link,
+static OUT_OF_LINE void treap_remove(struct txn *txn, struct job *job,
                                      const struct trigger *trigger)
 {
     const qshm_store *store = txn->store;
-    while (trigger_at(store, *link) != trigger) {
-        const struct trigger *above = trigger_at(store, *link);
-        link = order_precedes(store, trigger, above) ? &above->left : &above->right;
+    const uint32_t *link = &job->root;
+    uint32_t slot = trigger_slot(store, trigger), parent = 0;
+    while (*link != slot) {
+        const struct trigger *above = trigger_at(store, parent = *link);
+        link = slot == job->head || order_precedes(store, trigger, above) ? &above->left
+                                                                          : &above->right;
+    }
+    if (slot == job->head) {
+        job->head = parent;
+        for (uint32_t next = trigger->right; next; next = trigger_at(store, next)->left)
+            job->head = next;
     }
     uint32_t left = trigger->left, right = trigger->right;
     while (left && right) {
@@ -160,10 +168,7 @@ void order_leave(struct txn *txn, const struct job *found, const struct trigger 
         job->root = job->head = 0;
         return;
     }
-    treap_remove(txn, &job->root, trigger);
-    if (job->head == slot)
-        for (uint32_t first = job->root; first; first = trigger_at(store, first)->left)
-            job->head = first;
+    treap_remove(txn, job, trigger);
 }
 
 void order_enter(struct txn *txn, const struct job *found, const struct trigger *trigger)
