@@ -1,5 +1,7 @@
 #include "base/census.h"
 
+#include "base/inline.h"
+
 #include <stdlib.h>
 
 struct __attribute__((packed, aligned(4))) census_entry {
@@ -49,7 +51,7 @@ uint32_t census_get(const struct census *census, uint64_t hash)
 
 void census_prefetch(const struct census *census, uint64_t hash)
 {
-    __builtin_prefetch(&census->entries[hash & (census->capacity - 1)], 1);
+    prefetch(&census->entries[hash & (census->capacity - 1)]);
 }
 
 void census_free(struct census *census)

@@ -12,4 +12,11 @@
 /* For a short loop of known length. A table that it walks then need not be built. */
 #define UNROLLED_FOR _Pragma("GCC unroll 32") for
 
+/* GCC drops a call to a function that only prefetches, unless something in it is volatile. */
+static inline void prefetch(const void *address)
+{
+    __builtin_prefetch(address);
+    __asm__ volatile("");
+}
+
 #endif

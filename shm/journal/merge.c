@@ -3,6 +3,7 @@
 #include "journal/merge.h"
 
 #include "base/hash.h"
+#include "base/inline.h"
 
 #define PREFETCH_AHEAD 16
 
@@ -67,7 +68,7 @@ static qshm_status index_table(struct merge *merge, qshm_error *err)
         return fail_memory(err);
     for (size_t i = count; i--;) {
         if (i >= PREFETCH_AHEAD)
-            __builtin_prefetch(&merge->slots[changes[i - PREFETCH_AHEAD].hash & merge->mask]);
+            prefetch(&merge->slots[changes[i - PREFETCH_AHEAD].hash & merge->mask]);
         uint64_t *slot = find_slot(merge, &changes[i]);
         if (*slot)
             changes[i].length = 0;

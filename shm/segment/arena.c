@@ -51,9 +51,8 @@ uint32_t arena_take(struct undo *undo, const struct arena *arena, uint32_t scope
     record->scope = scope;
     record->name = *name;
     /* The next record to be taken has not been touched for a long time. */
-    const char *next = (const char *)arena_peek(arena, state->free ? state->free : state->high + 1);
-    UNROLLED_FOR (size_t byte = 0; byte <= 192; byte += 64)
-        __builtin_prefetch(next + byte, 1);
+    record_prefetch(arena_peek(arena, state->free ? state->free : state->high + 1),
+                    arena->record_size);
     return slot;
 }
 
@@ -155,7 +154,12 @@ uint32_t index_find(const struct arena *arena, uint32_t scope, qshm_bytes name)
 
 void index_prefetch(const struct arena *arena, uint32_t scope, qshm_bytes name)
 {
-    __builtin_prefetch(bucket_for(arena, scope, name).word);
+    prefetch(bucket_for(arena, scope, name).word);
+}
+
+void index_prefetch_removal(const struct arena *arena, uint32_t slot)
+{
+    prefetch(bucket_of(arena, arena_at(arena, slot)).word);
 }
 
 uint32_t index_look_up(const struct arena *arena, const struct undo *undo, uint32_t scope,

@@ -56,6 +56,14 @@ static inline const void *arena_peek(const struct arena *arena, uint32_t slot)
     return arena_at(arena, slot <= arena->capacity ? slot : 0);
 }
 
+/* A hint that the record will soon be changed. */
+static inline void record_prefetch(const void *record, size_t size)
+{
+    for (size_t byte = 0; byte < size; byte += 64)
+        prefetch((const char *)record + byte);
+    prefetch((const char *)record + size - 1);
+}
+
 /* No record beyond this slot is in use. */
 static inline uint32_t arena_high(const struct arena *arena)
 {
@@ -114,6 +122,7 @@ static inline bool records_share_key(const struct record *a, const struct record
 /* For the lock's holder: the slot with this key, or 0. */
 uint32_t index_find(const struct arena *arena, uint32_t scope, qshm_bytes name);
 void index_prefetch(const struct arena *arena, uint32_t scope, qshm_bytes name);
+void index_prefetch_removal(const struct arena *arena, uint32_t slot);
 /* Finds it for a reader, who must then see for itself that the slot still has this key. */
 uint32_t index_look_up(const struct arena *arena, const struct undo *undo, uint32_t scope,
                        qshm_bytes name);
@@ -140,6 +149,12 @@ void list_add(struct undo *undo, const struct arena *arena, size_t offset, uint3
               uint32_t slot);
 void list_remove(struct undo *undo, const struct arena *arena, size_t offset, uint32_t *first,
                  uint32_t slot);
+
+static inline void list_prefetch_removal(const struct arena *arena, const struct link *link)
+{
+    record_prefetch(arena_at(arena, link->previous), arena->record_size);
+    record_prefetch(arena_at(arena, link->next), arena->record_size);
+}
 
 /* Checks the free list, the versions and the index, whose size it gives. What is wrong, or NULL. */
 const char *arena_check(const struct arena *arena, uint32_t *indexed);

@@ -154,7 +154,7 @@ static inline unsigned place_after(const struct due *due, const struct due_node 
 static void fetch(const struct due_node *node)
 {
     UNROLLED_FOR (size_t byte = 0; byte < sizeof *node; byte += 64)
-        __builtin_prefetch((const char *)node + byte);
+        prefetch((const char *)node + byte);
 }
 
 /* Fills in all but the place in the leaf, and does not wait for the leaf to reach the cache. */
@@ -368,7 +368,7 @@ OUT_OF_LINE const struct due_entry *due_far_ahead(const struct due *due,
     if (leaf->count <= FAR_AHEAD)
         return due_entry_at(next, FAR_AHEAD - leaf->count);
     size_t byte = (leaf->count - FAR_AHEAD - (size_t)1) * 64;
-    __builtin_prefetch((const char *)next + (byte < sizeof *next ? byte : 0));
+    prefetch((const char *)next + (byte < sizeof *next ? byte : 0));
     return due_entry_at(leaf, FAR_AHEAD);
 }
 

@@ -35,14 +35,8 @@ static void fetch_ahead(const qshm_store *store, const struct due_tree *tree)
     const struct due_entry *entry = due_ahead(&store->due, tree);
     if (!entry)
         return;
-    const char *trigger = (const char *)trigger_at(store, entry->item);
-    const char *job = (const char *)job_at(store, entry->link);
-    for (size_t byte = 0; byte < sizeof(struct trigger); byte += 64)
-        __builtin_prefetch(trigger + byte, 1);
-    __builtin_prefetch(trigger + sizeof(struct trigger) - 1, 1);
-    for (size_t byte = 0; byte < sizeof(struct job); byte += 64)
-        __builtin_prefetch(job + byte, 1);
-    __builtin_prefetch(job + sizeof(struct job) - 1, 1);
+    record_prefetch(trigger_at(store, entry->item), sizeof(struct trigger));
+    record_prefetch(job_at(store, entry->link), sizeof(struct job));
 }
 
 const struct trigger *fire_pick(struct txn *txn, const qshm_worker *worker, int64_t limit_ms,

@@ -150,6 +150,8 @@ void run_start(struct txn *txn, const struct run *acquired, const struct keys *k
     enum search result = move_past_fire(txn, trigger, &progress);
     trigger_advance(txn, trigger, QSHM_WAITING, &progress, result);
     told->next_ms = progress.next_ms;
+    if (result == SEARCH_ENDED)
+        trigger_prefetch_removal(store, trigger);
 
     struct event *event = event_add(txn, QSHM_EVENT_FIRED, QSHM_RUNS, keys, NULL);
     event_set_run(event, run, &attempt, QSHM_OUTCOME_RUNNING);

@@ -340,6 +340,20 @@ OUT_OF_LINE void trigger_remove(struct txn *txn, const struct trigger *found)
     txn_defer(txn, TAG_TRIGGER, slot);
 }
 
+OUT_OF_LINE void trigger_prefetch_removal(const qshm_store *store, const struct trigger *trigger)
+{
+    const struct arena *jobs = &store->arenas[TAG_JOB], *triggers = &store->arenas[TAG_TRIGGER];
+    const struct job *job = job_at(store, trigger->job);
+    index_prefetch_removal(triggers, trigger_slot(store, trigger));
+    list_prefetch_removal(triggers, &trigger->in_group);
+    if (job->trigger_count > 1) {
+        list_prefetch_removal(triggers, &trigger->in_job);
+    } else {
+        index_prefetch_removal(jobs, trigger->job);
+        list_prefetch_removal(jobs, &job->in_group);
+    }
+}
+
 bool job_tries_again(const qshm_store *store, const struct job *job)
 {
     return job->flags & JOB_RECOVERS || terms_of(store, job)->retries;

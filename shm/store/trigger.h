@@ -52,6 +52,8 @@ qshm_status trigger_put(struct txn *txn, const struct trigger_draft *draft,
                         const struct trigger *replaced, qshm_error *err);
 uint32_t walk_next_trigger(const qshm_store *store, const struct walk *walk);
 void trigger_remove(struct txn *txn, const struct trigger *trigger);
+/* Only a hint: it will soon be removed, and its job too if that has no other. */
+void trigger_prefetch_removal(const qshm_store *store, const struct trigger *trigger);
 bool job_tries_again(const qshm_store *store, const struct job *job);
 /* For one that has no fire left: removes it, unless it must be remembered, or has a run that may
  * yet be tried again. */
