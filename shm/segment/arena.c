@@ -72,8 +72,8 @@ void arena_free(struct undo *undo, const struct arena *arena, uint32_t slot)
     state->used--;
 }
 
-/* A bucket has the first slot of its chain, and above that a bit for each key that has been in it
- * since it was last empty. So looking for a new key seldom has to fetch a record. */
+/* A bucket has the first slot of its chain, and above that two bits for each key that has been in
+ * it since it was last empty. So looking for a new key seldom has to fetch a record. */
 static unsigned slot_bits(const struct arena *arena)
 {
     return 32 - (unsigned)__builtin_clz(arena->capacity | 1);
@@ -86,14 +86,16 @@ static uint32_t slot_in(const struct arena *arena, uint32_t word)
 
 struct bucket {
     const uint32_t *word;
-    uint32_t bit;
+    uint32_t bits;
 };
 
 static inline struct bucket bucket_for(const struct arena *arena, uint32_t scope, qshm_bytes name)
 {
     uint64_t hash = hash_bytes(arena->blobs->seed ^ (uint64_t)scope << 32, name.bytes, name.length);
+    unsigned spare = 32 - slot_bits(arena);
     return (struct bucket){&arena->buckets[hash_to_range(hash, arena->capacity)],
-                           0x80000000u >> hash_to_range(hash << 32, 32 - slot_bits(arena))};
+                           0x80000000u >> hash_to_range(hash << 32, spare) |
+                               0x80000000u >> hash_to_range(hash << 48, spare)};
 }
 
 static struct bucket bucket_of(const struct arena *arena, const struct record *record)
@@ -112,7 +114,7 @@ void index_add(struct undo *undo, const struct arena *arena, uint32_t slot)
     struct record *record = edit(undo, arena, slot);
     struct bucket bucket = bucket_of(arena, record);
     record->next = slot_in(arena, *bucket.word);
-    undo_set(undo, bucket.word, (*bucket.word - record->next + slot) | bucket.bit);
+    undo_set(undo, bucket.word, (*bucket.word - record->next + slot) | bucket.bits);
 }
 
 void index_remove(struct undo *undo, const struct arena *arena, uint32_t slot)
@@ -132,7 +134,7 @@ static ALWAYS_INLINE uint32_t find(const struct arena *arena, const struct view 
     struct bucket bucket = bucket_for(arena, scope, name);
     uint32_t word;
     view_copy(view, &word, bucket.word, sizeof word);
-    uint32_t slot = word & bucket.bit ? slot_in(arena, word) : 0;
+    uint32_t slot = (word & bucket.bits) == bucket.bits ? slot_in(arena, word) : 0;
     for (uint32_t steps = arena->capacity; slot && slot <= arena->capacity && steps; steps--) {
         const struct record *record = arena_at(arena, slot);
         struct record copy;
@@ -212,7 +214,7 @@ static bool is_blank(const struct arena *arena, const struct record *record)
 static bool is_in_bucket(const struct arena *arena, uint32_t slot, const uint32_t *word)
 {
     struct bucket bucket = bucket_of(arena, arena_at(arena, slot));
-    return bucket.word == word && *word & bucket.bit;
+    return bucket.word == word && (*word & bucket.bits) == bucket.bits;
 }
 
 const char *arena_check(const struct arena *arena, uint32_t *indexed)

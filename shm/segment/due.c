@@ -124,11 +124,11 @@ static OUT_OF_LINE unsigned place_among_ties(const struct due *due, const struct
                                              unsigned low, unsigned high,
                                              const struct due_entry *key)
 {
-    for (unsigned probe = high - 1; low < high; probe = (low + high) / 2) {
-        const struct due_entry *entry = due_entry_at(node, probe);
-        bool is_before = entry->when < key->when || due->tie(due->context, entry, key) <= 0;
-        low = is_before ? probe + 1 : low;
-        high = is_before ? high : probe;
+    for (unsigned count = high - low; count; count /= 2) {
+        const struct due_entry *entry = due_entry_at(node, low + count / 2);
+        unsigned is_before = entry->when < key->when || due->tie(due->context, entry, key) <= 0;
+        low += is_before * (count / 2 + 1);
+        count -= is_before;
     }
     return low;
 }

@@ -67,8 +67,8 @@ qshm_bytes command_pack(const qshm_job *job, msgpack_zone *zone)
     return (qshm_bytes){writer.at, writer.length};
 }
 
-qshm_bytes plan_pack(const struct plan *plan, const qshm_trigger *trigger, const char *source,
-                     msgpack_zone *zone)
+OUT_OF_LINE qshm_bytes plan_pack(const struct plan *plan, const qshm_trigger *trigger,
+                                 const char *source, msgpack_zone *zone)
 {
     struct writer writer = {0};
     do {
