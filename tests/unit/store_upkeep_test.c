@@ -339,8 +339,9 @@ static int then_owner_may_use(const char *path, const struct stat *status, int k
 TEST(no_umask_keeps_the_owner_out_of_what_the_library_makes)
 {
     int fd;
+    const char *nested = beside_the_store("two/levels"); /* makes the test's own directory */
     umask(0377);
-    OK(when_tried(beside_the_store("two/levels"), QSHM_OPEN_NEW));
+    OK(when_tried(nested, QSHM_OPEN_NEW));
     the.durability = QSHM_SYNC;
     given_store(NULL);
     given_some_of_everything();
