@@ -33,11 +33,6 @@ static struct record *edit(struct undo *undo, const struct arena *arena, uint32_
     return undo_record(undo, arena_at(arena, slot), arena->record_size, arena->tag);
 }
 
-static void wipe(const struct arena *arena, struct record *record)
-{
-    memset((char *)record + sizeof record->version, 0, arena->record_size - sizeof record->version);
-}
-
 uint32_t arena_take(struct undo *undo, const struct arena *arena, uint32_t scope,
                     const union name *name)
 {
@@ -66,7 +61,7 @@ void arena_free(struct undo *undo, const struct arena *arena, uint32_t slot)
     struct arena_state *state = edit_state(undo, arena);
     struct record *record = edit(undo, arena, slot);
     blob_drop(undo, arena->blobs, name_blob(&record->name));
-    wipe(arena, record);
+    record_wipe(record, arena->record_size);
     record->next = state->free;
     state->free = slot;
     state->used--;

@@ -99,6 +99,13 @@ static inline void *undo_record(struct undo *undo, const void *record, size_t le
     return version;
 }
 
+/* Zeroes all of an open record but its version. Assigning a compound literal will not do: that may
+ * zero the version too for an instant, in which a reader would take the record for whole. */
+static inline void record_wipe(void *record, size_t length)
+{
+    memset((char *)record + sizeof(uint32_t), 0, length - sizeof(uint32_t));
+}
+
 static inline bool undo_is_filling(const struct undo *undo)
 {
     return undo->end > UNDO_BYTES / 8;

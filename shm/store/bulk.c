@@ -103,8 +103,9 @@ static qshm_status tidy(qshm_store *store, qshm_error *err)
         struct bulk *bulk = bulk_edit(&txn);
         uint32_t high = bulk->left_bereft_jobs ? arena_high(&store->arenas[TAG_JOB]) : 0;
         bool is_last = slot > high;
-        *bulk = (struct bulk){bulk->version, is_last ? BULK_NONE : BULK_TIDYING,
-                              .left_bereft_jobs = !is_last};
+        record_wipe(bulk, sizeof *bulk);
+        bulk->phase = is_last ? BULK_NONE : BULK_TIDYING;
+        bulk->left_bereft_jobs = !is_last;
         for (; slot <= high && !txn_is_spent(&txn); slot++) {
             txn.steps += slot % JOBS_PER_STEP == 0;
             if (job_at(store, slot)->flags & JOB_BEREFT) {

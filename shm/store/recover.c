@@ -75,7 +75,7 @@ bool worker_dismiss(struct txn *txn, uint16_t slot)
         queue_edit(txn, queue_at(store, worker->queues[i]))->workers--;
         txn_defer(txn, TAG_QUEUE, worker->queues[i]);
     }
-    *worker = (struct worker){.version = worker->version};
+    record_wipe(worker, sizeof *worker);
     counts_edit(txn)->workers--;
     txn->steps += HOLD_STEPS / 32;
     return true;

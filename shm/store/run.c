@@ -30,14 +30,14 @@ struct run *run_open(struct txn *txn, const struct run *slot, uint16_t worker,
     const qshm_store *store = txn->store;
     struct job *job = job_edit(txn, job_at(store, trigger->job));
     struct run *run = run_edit(txn, slot);
-    *run = (struct run){.version = run->version,
-                        .job = trigger->job,
-                        .trigger = trigger_slot(store, trigger),
-                        .pid = process_id,
-                        .worker = worker,
-                        .queue = job->queue,
-                        .next_of_job = job->first_run,
-                        .state = RUN_ACQUIRED};
+    record_wipe(run, sizeof *run);
+    run->job = trigger->job;
+    run->trigger = trigger_slot(store, trigger);
+    run->pid = process_id;
+    run->worker = worker;
+    run->queue = job->queue;
+    run->next_of_job = job->first_run;
+    run->state = RUN_ACQUIRED;
     job->first_run = run_slot(store, run);
     if (run->queue)
         queue_edit(txn, queue_at(store, run->queue))->runs++;

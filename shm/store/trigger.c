@@ -177,8 +177,11 @@ static OUT_OF_LINE qshm_status vacate(struct txn *txn, uint32_t slot, qshm_error
     blob_share(&txn->undo, &store->blobs, name_blob(&trigger->record.name));
     uint32_t moved = arena_take(&txn->undo, triggers, trigger->record.scope, &trigger->record.name);
     struct trigger *ghost = trigger_edit(txn, trigger_at(store, moved)), old = *trigger;
-    *trigger = (struct trigger){
-        .record = old.record, .in_group = old.in_group, .in_job = old.in_job, .job = old.job};
+    record_wipe(trigger, sizeof *trigger);
+    trigger->record = old.record;
+    trigger->in_group = old.in_group;
+    trigger->in_job = old.in_job;
+    trigger->job = old.job;
     old.record = ghost->record;
     old.in_group = old.in_job = (struct link){0};
     *ghost = old;

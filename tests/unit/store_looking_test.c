@@ -2,9 +2,11 @@
 #include "support/given.h"
 #include "support/picture.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static const char *seen_events(const qshm_filter *filter)
@@ -281,6 +283,27 @@ static void then_each_steady_one_is_listed_once(qshm_store *viewer, qshm_subject
     for (int i = 0; i < STEADY; i++)
         if (times[i] != 1)
             ck_abort_msg("steady/%d was listed %d times", i, times[i]);
+}
+
+static void replace_for_ever(void)
+{
+    for (int64_t seconds = 1;; seconds = seconds % 100 + 1)
+        REPLACE(NULL, EVERY("g/j", seconds, .job = "g/j"));
+}
+
+MEMORY_TEST(a_trigger_is_there_at_whatever_instruction_its_replacer_is_stopped)
+{
+    ADD(JOB("g/j"), EVERY(NULL, 1));
+    pid_t child = when_forked(replace_for_ever);
+    for (int stop = 0; stop < 2000; stop++) {
+        usleep(1);
+        kill(child, SIGSTOP);
+        waitpid(child, NULL, WUNTRACED);
+        qshm_status status = qshm_get_trigger(the.store, "g/j", NULL, &the.err);
+        kill(child, status == QSHM_OK ? SIGCONT : SIGKILL);
+        OK(status);
+    }
+    when_killed(child);
 }
 
 MEMORY_TEST(listings_under_change_have_each_steady_record_once_and_whole)
