@@ -52,10 +52,18 @@ static void given_a_busy_pool(qshm_durability durability)
     start_pool();
 }
 
+static pid_t any_worker(void)
+{
+    pid_t pids[WORKERS];
+    size_t count = rig_workers(store, pids, WORKERS);
+    return count ? pids[one_of(count < WORKERS ? (long)count : WORKERS)] : 0;
+}
+
 static void then_every_promise_was_kept(void)
 {
     int64_t now_ms = rig_info(store).now_ms;
-    EVENTUALLY(ledger_is_settled(now_ms) && rig_workers(store, NULL, 0));
+    /* A worker of this pool, not of one just killed, shows that it is ready for the signal. */
+    EVENTUALLY(ledger_is_settled(now_ms) && getpgid(any_worker()) == pool);
     kill(pool, SIGTERM);
     EVENTUALLY((ledger_follow(), !rig_info(store).workers.used));
     rig_join(pool);
@@ -98,13 +106,6 @@ static void strike(int victim, int signal)
     }
     if (victim >= 0)
         close(victim);
-}
-
-static pid_t any_worker(void)
-{
-    pid_t pids[WORKERS];
-    size_t count = rig_workers(store, pids, WORKERS);
-    return count ? pids[one_of(count < WORKERS ? (long)count : WORKERS)] : 0;
 }
 
 /* Returns 0 if it saw no worker with the lock. */
